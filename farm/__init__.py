@@ -1,0 +1,1 @@
+"""Parameter sweeps and job farms on shared GPU clusters."""

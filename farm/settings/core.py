@@ -1,0 +1,42 @@
+"""The settings of jobs, cases and the table. docs/settings.md describes each."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class JobSettings:
+    backend: Literal["slurm", "local", "kubernetes", "runai"] | None = None
+    time: str | None = None  # in any of SLURM's forms
+    account: str | None = None
+    partition: str | None = None
+    gpus: str | None = None  # "2", "a100:2" or, on run:ai, "0.5"
+    cpus: int | None = None
+    memory: str | None = None
+    sbatch_args: tuple[str, ...] = ()
+    max_jobs: int = 998  # NJOBS_MAX
+    min_seconds: int = 30  # RUNTIME_MIN
+    max_seconds: int = 3_000_000  # RUNTIME_MAX
+    whole_node: bool = False  # WHOLE_NODE
+    node_cores: int = 40  # NWHOLE
+
+
+@dataclass(frozen=True)
+class CaseSettings:
+    lean: bool = False
+    directory: Literal["project", "own"] = "project"  # where a row of a sweep runs
+    slots: int = 1
+    retries: int = 0
+    timeout: float | None = None  # seconds for one attempt
+    signal: str = "TERM"
+    margin: float = 120.0  # seconds between the signal and the job's time limit
+    grace: float = 25.0  # seconds between the signal and KILL, on any other stop; SLURM allows 30 by default
+    max_stalls: int = 3  # interruptions in a row with no sign of progress
+    failure_streak: int = 5  # N_failed_max
+    failure_seconds: float = 5.0  # dt_failed
+    preload: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    ids: Literal["auto", "yes", "no"] = "auto"  # whether a row's leading number is its id
