@@ -1,0 +1,32 @@
+"""Lend `import farm` to a Python that lacks it, and nothing else of farm's own environment."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from pathlib import Path
+
+
+def support_env(directory: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Fill `directory`, and return the variables to set on top of `env`, the cases' environment."""
+    shims = directory / "farm-shim"
+    shims.mkdir(parents=True, exist_ok=True)
+    (shims / "farm.py").write_bytes((copy_package(directory) / "incase" / "shim.py").read_bytes())
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(shims)]))}
+
+
+def copy_package(directory: Path) -> Path:
+    """Copy the part of farm that cases use to where a container sees it too. Returns the package's folder."""
+    import shutil
+
+    source = os.path.dirname(os.path.dirname(__file__))
+    package = directory / "farm-lib" / "farm"
+    if not package.exists():
+        (package / "incase").mkdir(parents=True)
+        modules = [f"incase/{name}" for name in os.listdir(f"{source}/incase") if name.endswith(".py")]
+        for name in ["__init__.py", "errors.py", *modules]:
+            shutil.copyfile(f"{source}/{name}", package / name)
+    return package
