@@ -1,0 +1,32 @@
+"""A way to run commands on, and copy files to, the machine that holds the farm."""
+
+from abc import ABC, abstractmethod
+
+
+class Transport(ABC):
+    """Copies are made by rsync, which must exist on both sides."""
+
+    name: str  # for messages, and to keep apart what is remembered about each host
+
+    @abstractmethod
+    def connect(self) -> None:
+        """Open the connection or reuse it. FarmError says why not. Runs before every other call."""
+
+    @abstractmethod
+    def command(self, script: str, tty: bool = False) -> list[str]:
+        """The local command that runs a POSIX shell script there, passing standard streams and the exit code."""
+
+    @abstractmethod
+    def rsync_shell(self) -> list[str]:
+        """rsync's `-e`. It is called with `rsync_host()`, then `rsync --server ...` as separate arguments."""
+
+    def rsync_host(self) -> str:
+        return "farm"
+
+    def dropped(self, exit_code: int) -> bool:
+        """Whether this exit code is the connection's own, and not the command's."""
+        return False
+
+    def default_directory(self) -> str:
+        """Where projects go unless `remote.directory` is set. A relative path starts where commands start."""
+        return "farm-projects"
