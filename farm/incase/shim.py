@@ -1,4 +1,4 @@
-"""Copied to farm-shim/farm.py on a case's PYTHONPATH. It gives way to an installed farm, or else to the worker's copy."""
+"""Copied to farm-shim/farm.py on the PYTHONPATH of cases. Gives way to an installed farm, or to the worker's copy."""
 
 from __future__ import annotations
 
