@@ -1,0 +1,146 @@
+"""A sweep file, read and checked."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from farm.sweep.command import Command, read_command
+from farm.sweep.distributions import Params
+from farm.sweep.document import Entry, read_document
+from farm.sweep.goals import Hyperband, Objective, Pruner, read_hyperband, read_objectives, read_pruner
+from farm.sweep.parameters import read_parameters
+from farm.sweep.service import service_config
+from farm.sweep.space import Space, read_space
+
+_KEYS = (
+    *("method", "parameters", "program", "command", "metric", "metrics", "early_terminate", "run_cap"),
+    *("name", "description", "project", "entity", "farm"),
+)
+_SERVICE_KEYS = ("controller", "scheduler", "launch_scheduler", "launch", "job", "image_uri", "apiVersion", "kind")
+_FARM_KEYS = ("seed", "shuffle", "sampler", "pruner", "when", "exclude", "together", "repeats", "points", "command")
+_SAMPLERS = {"random": ("random", "sobol"), "bayes": ("tpe", "gp", "cmaes", "nsga2", "nevergrad")}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: Path
+    method: str  # grid, random or bayes
+    space: Space
+    objectives: tuple[Objective, ...]
+    early_terminate: Hyperband | Pruner | None
+    name: str | None
+    project: str | None
+    entity: str | None
+    program: str | None
+    run_cap: int | None
+    seed: int | None
+    shuffle: bool
+    sampler: str | None
+    sheet: Path | None  # the spreadsheet that lists the points, if one does
+    warnings: list[str]
+    template: Command
+    source: dict[str, Any]
+
+    @property
+    def adaptive(self) -> bool:
+        return self.method == "bayes"
+
+    @property
+    def repeat_parameter(self) -> str | None:
+        """Cases that differ in this parameter alone are repeats of one point. Dotted if nested."""
+        return self.space.repeats.name if self.space.repeats else None
+
+    def command(self, params: Params) -> str:
+        """One line of bash."""
+        return self.template.render(params)
+
+    def wandb_config(self) -> dict[str, Any]:
+        """The sweep as W&B's service accepts it."""
+        return service_config(copy.deepcopy(self.source), self.method, self.space, self.objectives)
+
+
+def load_sweep(path: Path) -> Sweep:
+    root = read_document(path)
+    fields = {key: entry for key, entry in root.fields("method: grid").items() if entry.content is not None}
+    rules = fields["farm"].fields("seed: 1") if "farm" in fields else {}
+    if rules:
+        fields["farm"].check_keys(_FARM_KEYS, refuse=True)
+    for key in ("method", "parameters"):
+        if key not in fields:
+            root.check_keys((*_KEYS, *_SERVICE_KEYS), refuse=True)  # a misspelling says more than what is missing
+            example = "grid`, `random` or `bayes" if key == "method" else "{lr: {values: [0.1, 0.01]}}"
+            root.fail(f"the sweep has no `{key}`. Add `{key}: {example}`.")
+    root.check_keys((*_KEYS, *_SERVICE_KEYS))
+    for key in _SERVICE_KEYS:
+        if key in fields:
+            fields[key].warn("only W&B's service uses this key; ignored.")
+
+    objectives = read_objectives(fields)
+    method = _method(fields["method"], objectives)
+    name, project, entity, program = (
+        fields[key].text() if key in fields else None for key in ("name", "project", "entity", "program")
+    )
+    shuffle = "shuffle" in rules and rules["shuffle"].flag()
+    if shuffle and method != "grid":
+        rules["shuffle"].warn(f"only a grid has an order to shuffle; ignored in a {method} sweep.")
+    return Sweep(
+        path=path,
+        method=method,
+        space=read_space(read_parameters(fields["parameters"], grid=method == "grid"), rules),
+        objectives=objectives,
+        early_terminate=_early_stopping(fields.get("early_terminate"), rules.get("pruner"), objectives),
+        name=name,
+        project=project,
+        entity=entity,
+        program=program,
+        run_cap=fields["run_cap"].integer(1) if "run_cap" in fields else None,
+        seed=rules["seed"].integer(0) if "seed" in rules else None,
+        shuffle=shuffle,
+        sampler=_sampler(rules.get("sampler"), method, objectives),
+        sheet=None,
+        template=read_command(root, program),
+        source={key: entry.value for key, entry in fields.items() if key in _KEYS},
+        warnings=root.warnings,
+    )
+
+
+def _method(entry: Entry, objectives: tuple[Objective, ...]) -> str:
+    method = entry.choice(("grid", "random", "bayes", "custom"))
+    if method in ("bayes", "custom") and not objectives:
+        entry.fail(f"`{method}` needs something to optimise. Add `metric: {{name: val_loss, goal: minimize}}`.")
+    if method == "custom":
+        entry.warn("farm runs no controller of yours, so its own search chooses the points, as for `bayes`.")
+        return "bayes"
+    return method
+
+
+def _sampler(entry: Entry | None, method: str, objectives: tuple[Objective, ...]) -> str | None:
+    if entry is None:
+        return _SAMPLERS[method][0] if method in _SAMPLERS else None
+    name, colon, optimizer = entry.text().partition(":")
+    name = name.lower().replace("-", "").replace("nsgaii", "nsga2")
+    if colon and name == "nevergrad" and method == "bayes":
+        return f"nevergrad:{optimizer.strip()}"
+    if colon or not any(name in names for names in _SAMPLERS.values()):
+        entry.choice([known for names in _SAMPLERS.values() for known in names])
+    if name not in _SAMPLERS.get(method, ()):
+        entry.fail(f"`{name}` goes with `method: {'random' if name in _SAMPLERS['random'] else 'bayes'}`. Change one.")
+    if name == "cmaes" and len(objectives) > 1:
+        entry.fail("`cmaes` takes one objective. Use `tpe`, `gp` or `nsga2`.")
+    return name
+
+
+def _early_stopping(
+    hyperband: Entry | None, pruner: Entry | None, objectives: tuple[Objective, ...]
+) -> Hyperband | Pruner | None:
+    entry = pruner or hyperband
+    if entry is None:
+        return None
+    if pruner and hyperband:
+        pruner.fail("the file has `early_terminate` too. Keep one of them.")
+    if not objectives:
+        entry.fail("early stopping needs a metric to compare. Add `metric: {name: val_loss, goal: minimize}`.")
+    if len(objectives) > 1:
+        entry.warn(f"cases are stopped by the first objective alone, `{objectives[0].name}`.")
+    return read_pruner(entry) if pruner else read_hyperband(entry)
