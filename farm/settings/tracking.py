@@ -1,0 +1,20 @@
+"""The settings of the trackers. docs/tracking.md describes each."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class WandbSettings:
+    enabled: bool | None = None  # by default, on for a sweep and off for a plain table
+    project: str | None = None
+    entity: str | None = None
+    sweep: str | None = None  # an existing sweep: ID, PROJECT/ID, ENTITY/PROJECT/ID or its URL
+    group: str | None = None  # by default, the farm's name
+    timeout: float = 5.0  # seconds that the service has to answer before farm works offline
+
+
+@dataclass(frozen=True)
+class CometSettings:
+    enabled: bool = False
+    project: str | None = None
+    workspace: str | None = None

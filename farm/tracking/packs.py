@@ -1,0 +1,65 @@
+"""What trackers wrote for the cases of a lean farm, kept in two files a worker: archives end to end, and an index."""
+
+import io
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from farm.store.layout import Layout
+from farm.tracking.destination import tracking_directory
+
+AttemptKey = tuple[int, int, int]  # case, generation, attempt
+
+
+@dataclass(frozen=True)
+class Packed:
+    path: Path
+    offset: int
+
+    def extract(self, directory: Path) -> None:
+        import tarfile
+
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            with tarfile.open(fileobj=file, mode="r|") as archive:
+                for member in archive:
+                    target = (directory / member.name).resolve()
+                    if target.is_relative_to(directory.resolve()) and (content := archive.extractfile(member)):
+                        target.parent.mkdir(parents=True, exist_ok=True)
+                        with target.open("wb") as copy:
+                            while block := content.read(io.DEFAULT_BUFFER_SIZE * 128):
+                                copy.write(block)
+
+
+class Pack:
+    def __init__(self, layout: Layout) -> None:
+        self._path = tracking_directory(layout) / "packs" / f"{os.urandom(6).hex()}.tar"
+
+    def add(self, attempt: AttemptKey, directory: str) -> None:
+        import tarfile
+
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("ab") as file:
+            offset = file.tell()
+            with tarfile.open(fileobj=file, mode="w|", dereference=True) as archive:
+                for folder, folders, names in os.walk(directory):
+                    folders[:] = [name for name in folders if name not in ("logs", "tmp") or "/files" in folder]
+                    for path in (f"{folder}/{name}" for name in names if not name.startswith("debug")):
+                        if os.path.isfile(path):
+                            archive.add(path, os.path.relpath(path, directory))
+        with self._path.with_suffix(".index").open("a") as index:
+            index.write(json.dumps([*attempt, offset]) + "\n")
+
+
+def packed_attempts(layout: Layout) -> dict[AttemptKey, Packed]:
+    found = {}
+    for index in (tracking_directory(layout) / "packs").glob("*.index"):
+        archive = index.with_suffix(".tar")
+        for line in index.read_bytes().splitlines():
+            try:
+                case_id, generation, number, offset = json.loads(line)
+            except ValueError:  # cut off by a kill
+                continue
+            found[case_id, generation, number] = Packed(archive, offset)
+    return found
