@@ -26,9 +26,9 @@ class Layout:
         self.points = self.state / "points.jsonl"
         self.batches = self.state / "batches"
         self.ledger = self.state / "ledger"
-        self.streams = self.state / "streams"
         self.submissions = self.state / "submissions"
-        self.requests = self.state / "requests"
+        self.hints = self.state / "hints"
+        self.lease = self.state / "submit.lease"
         self.snapshot = self.state / "snapshot"
         self.bin = self.state / "bin"
 

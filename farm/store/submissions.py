@@ -1,7 +1,14 @@
 """The record of each request to a scheduler, written before the request is made."""
 
-from dataclasses import dataclass, field
+import contextlib
+import json
+import os
+import time
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
+
+from farm.store.files import names_in, nonce, write_atomically
+from farm.store.layout import Layout
 
 Role = Literal["workers", "successor", "final", "command"]
 
@@ -16,7 +23,17 @@ class Submission:
     args: list[str] = field(default_factory=list)  # for sbatch
     settings: dict[str, Any] = field(default_factory=dict)  # as resolved when submitted
     site: dict[str, Any] = field(default_factory=dict)
-    job_id: str | None = None  # None until the scheduler has answered
+    request: dict[str, Any] = field(default_factory=dict)  # what the user asked for, so that it can be repeated
+    one_case: bool = False  # each job runs a single case
+    time_limit: float | None = None  # seconds
+    batch: int = 0  # the newest when it was submitted
+    idle_rounds: int = 0  # rounds before this one in which nothing advanced
+    created: float = 0.0
+    user: str = ""
+    host: str = ""
+    cluster: str = ""
+    home: tuple[str, int] = ("", 0)  # the farm's path and inode
+    job_id: str | None = None  # None until the submitter is done; empty if the scheduler's answer was lost
 
 
 @dataclass(frozen=True)
@@ -28,3 +45,67 @@ class Job:
     restarts: int = 0
     host: str = ""
     reason: str = ""  # why it waits, or cannot start
+
+
+def new_token() -> str:
+    return f"{int(time.time() * 1000):011x}{nonce(4)}"
+
+
+def record_submission(layout: Layout, submission: Submission) -> Submission:
+    import getpass
+
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        user = str(os.getuid())
+    layout.submissions.mkdir(exist_ok=True)
+    submission = replace(submission, created=time.time(), user=user, host=os.uname().nodename, home=_home(layout))
+    write_atomically(layout.submissions / f"{submission.token}.json", json.dumps(asdict(submission)).encode())
+    return submission
+
+
+def acknowledge(layout: Layout, submission: Submission, job_id: str) -> Submission:
+    """The id goes in a file's name, which takes no room on a full disk and is never read half-written."""
+    (layout.submissions / f"{submission.token}.job.{job_id}").touch()
+    return replace(submission, job_id=job_id)
+
+
+def withdraw(layout: Layout, submission: Submission) -> None:
+    """Forget a request that the scheduler has refused."""
+    (layout.submissions / f"{submission.token}.json").unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        layout.submissions.rmdir()
+
+
+def give_up_on(layout: Layout, submission: Submission) -> None:
+    """Take its jobs as ended, on the user's word."""
+    (layout.submissions / f"{submission.token}.ended").touch()
+
+
+def read_submissions(layout: Layout, token: str | None = None) -> list[Submission]:
+    """Oldest first."""
+    names = [name.split(".", 2) for name in sorted(names_in(layout.submissions))]
+    job_ids = {name[0]: name[2] for name in names if name[1:2] == ["job"]}
+    known = {key.name for key in fields(Submission)}
+    submissions = []
+    for name in names:
+        if name[1:] == ["json"] and token in (None, name[0]):
+            with contextlib.suppress(FileNotFoundError):  # withdrawn meanwhile
+                stored = json.loads((layout.submissions / f"{name[0]}.json").read_bytes())
+                stored |= {"job_id": job_ids.get(name[0]), "home": tuple(stored["home"])}
+                submissions.append(Submission(**{key: value for key, value in stored.items() if key in known}))
+    return submissions
+
+
+def possibly_live(layout: Layout, submissions: list[Submission]) -> list[Submission]:
+    """Those whose jobs could be at work in this directory. A copy's records name the original's jobs."""
+    if not submissions:
+        return []
+    path, inode = _home(layout)
+    names = set(names_in(layout.submissions))
+    return [s for s in submissions if (s.home[0] == path or s.home[1] == inode) and f"{s.token}.ended" not in names]
+
+
+def _home(layout: Layout) -> tuple[str, int]:
+    """A second mount and a move keep the inode, and a copy keeps neither."""
+    return str(layout.root), layout.state.stat().st_ino

@@ -1,0 +1,107 @@
+"""The queue: a numbered series of immutable batches, of which only the newest is open.
+
+Whoever publishes batch n + 1 first closes the cursors of batch n and takes over what was unclaimed. Publishing is a
+compare-and-swap, so a case is never open in two batches. Stopping a farm is publishing an empty batch.
+"""
+
+import json
+from array import array
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import NamedTuple
+
+from farm.store.catalog import Catalog, IndexedFile, RowReader
+from farm.store.cursor import START, Cursor
+from farm.store.files import names_in, publish_directory, read_listed
+from farm.store.layout import Layout
+from farm.store.table import Numbering
+
+_WORKERS_PER_LANE = 32
+_MOST_LANES = 256
+
+
+class Entry(NamedTuple):
+    id: int
+    position: int  # in the catalog
+    generation: int
+    attempt: int
+    displaced: int  # the older generation whose directory is to be moved aside, or 0
+    tally: int  # see records.Tally
+
+
+ENTRY_WIDTH = len(Entry._fields)
+
+
+@dataclass(frozen=True)
+class Header:
+    catalog: int  # the batch that holds the catalog
+    rows: int  # of the catalog, now in the table
+    source: str  # digest of the files that the catalog was read from
+    numbering: Numbering
+    since: int  # the batch with which the work now in hand began
+    count: int = 0
+    lanes: int = 1  # cursors; lane k deals out entries k, k + lanes, ...
+    workers: int = 1  # cases expected to run at once
+    usual_seconds: float = 0.0  # within which most cases have finished
+    stopped: str = ""  # "kill" or "drain"
+    skip: list[int] = field(default_factory=list)  # cases that the user has stopped
+
+
+class Batch:
+    def __init__(self, layout: Layout, number: int) -> None:
+        self._layout = layout
+        self.number = number
+        self.directory = layout.batches / f"{number:06d}"
+        stored = json.loads(read_listed(self.directory / "batch.json"))
+        self.header = header = Header(**{key.name: stored[key.name] for key in fields(Header) if key.name in stored})
+        self.cursors = [
+            Cursor(self.directory / f"cursor{lane}", len(range(lane, header.count, header.lanes)))
+            for lane in range(header.lanes)
+        ]
+        self._entries = IndexedFile(self.directory / "entries")
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog.load(self._layout.batches / f"{self.header.catalog:06d}", self.header.rows)
+
+    @cached_property
+    def rows(self) -> RowReader:
+        return RowReader(self._layout.batches / f"{self.header.catalog:06d}")
+
+    def entry(self, lane: int, position: int) -> Entry:
+        size = 4 * ENTRY_WIDTH
+        return Entry(*array("I", self._entries.read(size * (position * self.header.lanes + lane), size)))
+
+    @cached_property
+    def ids(self) -> "array[int]":
+        return array("I", read_listed(self.directory / "entries"))[::ENTRY_WIDTH]
+
+    def unclaimed(self, positions: list[int]) -> "array[int]":
+        """The ids from each lane's position on."""
+        lanes, ids = self.header.lanes, array("I")
+        for lane, position in enumerate(positions):
+            if position < self.cursors[lane].length:
+                ids += self.ids[position * lanes + lane :: lanes]
+        return ids
+
+
+def lanes_for(workers: int) -> int:
+    return max(1, min(_MOST_LANES, workers // _WORKERS_PER_LANE))
+
+
+def newest_number(layout: Layout) -> int:
+    return max((int(name) for name in names_in(layout.batches) if name.isdigit()), default=0)
+
+
+def newest_batch(layout: Layout) -> Batch | None:
+    number = newest_number(layout)
+    return Batch(layout, number) if number else None
+
+
+def publish(layout: Layout, number: int, header: Header, entries: "array[int]", catalog: Catalog | None) -> bool:
+    """False if somebody else has published this number."""
+    files = {"batch.json": json.dumps(asdict(header)).encode(), "entries": entries.tobytes()}
+    files |= {f"cursor{lane}/{START}": b"" for lane in range(header.lanes)}
+    files |= catalog.files() if catalog else {}
+    layout.batches.mkdir(exist_ok=True)
+    return publish_directory(layout.batches / f"{number:06d}", files)

@@ -1,0 +1,120 @@
+"""File operations that hold on shared file systems, where names and sizes are cached."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from farm.errors import FarmError, say
+
+_LOOKUP_CACHE_SECONDS = 3.0
+
+
+def nonce(length: int = 8) -> str:
+    return os.urandom(length).hex()[:length]
+
+
+def names_in(directory: Path) -> list[str]:
+    """New files are found by listing: a failed lookup is cached, and would hide the file once it exists."""
+    try:
+        return [name for name in os.listdir(directory) if not name.startswith(".")]
+    except FileNotFoundError:
+        return []
+
+
+def read_listed(path: Path) -> bytes:
+    """Read a file that must exist, outwaiting a cached failed lookup."""
+    give_up = time.monotonic() + _LOOKUP_CACHE_SECONDS
+    while True:
+        try:
+            return path.read_bytes()
+        except FileNotFoundError:
+            if time.monotonic() > give_up:
+                raise purged(path) from None
+            time.sleep(0.1)
+
+
+def purged(path: Path) -> FarmError:
+    return FarmError(f"{path} is missing. Was the scratch space purged? Restore it from a copy of the farm.")
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+    try:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
+    """Readers see the old content or the new. Another node may see a replaced file cut to its old length."""
+    draft = path.with_name(f".{path.name}.{nonce()}")
+    try:
+        write_durably(draft, data)
+        if mode is None and path.name in names_in(path.parent):
+            mode = path.stat().st_mode
+        if mode is not None:
+            os.chmod(draft, mode)
+        os.rename(draft, path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # not every file system can
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def publish_directory(path: Path, files: dict[str, bytes]) -> bool:
+    """Create a directory with all its files at once. Of several who try one path, exactly one gets True."""
+    draft = path.with_name(f".{path.name}.{nonce()}")
+    try:
+        for name, data in {**files, draft.name: b""}.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            write_durably(draft / name, data)
+        try:
+            os.rename(draft, path)  # refused where the target holds anything
+        except OSError:
+            if path.name not in names_in(path.parent):
+                raise
+            # NFS may report failure for a rename that it retransmitted, so look whose directory it is.
+            if draft.name not in os.listdir(path):
+                return False
+        sync_directory(path.parent)
+        with contextlib.suppress(OSError):
+            os.unlink(path / draft.name)
+        return True
+    finally:
+        if draft.name in os.listdir(path.parent):
+            import shutil
+
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def lease(path: Path, waiting_for: str, timeout: float = 600) -> Iterator[None]:
+    """Keep others out of a rare step. A paused holder can overlap the next, so safety never rests on this."""
+    from filelock import SoftFileLease, Timeout
+
+    lock = SoftFileLease(path)
+    try:
+        try:
+            lock.acquire(timeout=min(2, timeout))
+        except Timeout:
+            say(f"Waiting for {waiting_for} to finish...")
+            lock.acquire(timeout=timeout)
+    except Timeout:
+        raise FarmError(f"{waiting_for} still holds {path}. Try again when it has finished.") from None
+    try:
+        yield
+    finally:
+        lock.release()

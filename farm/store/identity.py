@@ -1,0 +1,58 @@
+"""What makes a directory a farm: its format version, its id and the project it belongs to."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from farm.errors import FarmError
+from farm.store.files import nonce, write_atomically
+from farm.store.layout import Layout
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Identity:
+    id: str
+    project: str = "."  # relative to the farm, so that both can be moved together
+    format: int = FORMAT
+
+    def project_path(self, layout: Layout) -> Path:
+        return Path(os.path.normpath(layout.root / self.project))
+
+
+def read_identity(layout: Layout) -> Identity | None:
+    """None for a farm that only META has run."""
+    try:
+        stored = json.loads(layout.identity.read_bytes())
+        if stored["format"] > FORMAT:
+            raise FarmError(f"{layout.root} was written by a newer farm (format {stored['format']}). Upgrade farm.")
+        return Identity(stored["id"], stored["project"], stored["format"])
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError):
+        raise FarmError(f"{layout.identity} is damaged. Restore it from a copy of the farm.") from None
+
+
+def create_identity(layout: Layout, project: str = ".") -> Identity:
+    identity = Identity(nonce(12), project)
+    layout.state.mkdir(exist_ok=True)
+    write_atomically(layout.identity, json.dumps(asdict(identity)).encode() + b"\n")
+    return identity
+
+
+def ensure_identity(layout: Layout) -> Identity:
+    return read_identity(layout) or create_identity(layout)
+
+
+def find_farm(directory: str | os.PathLike[str]) -> Layout:
+    layout = Layout(Path(directory).resolve())
+    if not layout.root.is_dir():
+        raise FarmError(f"{directory}: no such directory. Make a farm with `farm init DIR`.")
+    if read_identity(layout) is None and not layout.table.exists():
+        raise FarmError(
+            f"{layout.root} is not a farm: it has no table.dat. Enter one, name it with `farm -C DIR`, "
+            "or make one with `farm init DIR`."
+        )
+    return layout

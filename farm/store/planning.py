@@ -1,0 +1,188 @@
+"""Decides what the next batch holds, and publishes it."""
+
+from array import array
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from farm.settings import Settings
+from farm.store.batches import ENTRY_WIDTH, Batch, Header, lanes_for, newest_batch, publish
+from farm.store.history import History
+from farm.store.layout import Layout
+from farm.store.outputs import made_progress
+from farm.store.records import DONE, FAILED, INTERRUPTED, PENDING, Tally
+from farm.store.source import Source, frozen_source
+from farm.store.state import Census, State, positions_of
+
+_DURATION_SAMPLE = 200
+
+
+@dataclass
+class Plan:
+    positions: list[int] = field(default_factory=list)  # in the catalog, in the order to run
+    tallies: dict[int, Tally] = field(default_factory=dict)  # by id; any other case starts afresh
+    stalled: list[int] = field(default_factory=list)  # ids left out for making no progress
+    workers: int | None = None  # these three default to the last batch's
+    since: int | None = None
+    skip: list[int] | None = None
+    stopped: str = ""
+
+
+def observe(layout: Layout, source: Source, batch: Batch | None, history: History, census: Census) -> State:
+    positions = [cursor.read()[0] for cursor in batch.cursors] if batch else []
+    history.refresh()
+    return State(layout, source.catalog, batch, positions, history, census)
+
+
+def commit(
+    layout: Layout,
+    history: History,
+    census: Census,
+    choose: Callable[[State], Plan | None],
+    source_for: Callable[[Batch | None], Source] | None = None,
+) -> Plan | None:
+    """Publish the batch that `choose` plans. Without `source_for`, the table stays as it was frozen.
+
+    `choose` may be asked several times. None from it leaves the queue as it is.
+    """
+    while True:
+        batch = newest_batch(layout)
+        source = source_for(batch) if source_for else frozen_source(batch) if batch else None
+        if source is None:
+            return None
+        state = observe(layout, source, batch, history, census)
+        if (plan := choose(state)) is None:
+            return None
+        if batch and [cursor.close() for cursor in batch.cursors] != state.positions:  # workers claimed meanwhile
+            state = observe(layout, source, batch, history, census)
+            plan = choose(state) or carry_over(state)
+        if _publish(layout, source, state, plan):
+            return plan
+
+
+def _publish(layout: Layout, source: Source, state: State, plan: Plan) -> bool:
+    last = state.batch.header if state.batch else None
+    number = state.batch.number + 1 if state.batch else 1
+    frozen = last is not None and source.catalog.directory is not None
+    workers = plan.workers or (last.workers if last else 1)
+    header = Header(
+        catalog=last.catalog if last and frozen else number,
+        rows=source.catalog.count,
+        source=source.digest,
+        numbering=source.numbering,
+        since=plan.since or (last.since if last else number),
+        count=len(plan.positions),
+        lanes=lanes_for(min(workers, len(plan.positions))),
+        workers=workers,
+        usual_seconds=usual_seconds(sample_durations(state)),
+        stopped=plan.stopped,
+        skip=plan.skip if plan.skip is not None else last.skip if last else [],
+    )
+    return publish(layout, number, header, _entries(state, plan), None if frozen else source.catalog)
+
+
+def _entries(state: State, plan: Plan) -> "array[int]":
+    catalog, history, count = state.catalog, state.history, len(plan.positions)
+    ids = array("I", map(catalog.ids.__getitem__, plan.positions))
+    generations = array("I", map(catalog.generations.__getitem__, plan.positions))
+    attempts, displaced, tallies = array("I", [1]) * count, array("I", [0]) * count, array("I", [0]) * count
+    for index, case_id in enumerate(ids if history.workers else ()):
+        if not history.codes[case_id]:
+            continue
+        if history.generations[case_id] != generations[index]:
+            displaced[index] = history.generations[case_id]
+        else:
+            attempts[index] = history.latest(case_id).attempt + 1
+            tallies[index] = plan.tallies.get(case_id, Tally()).pack()
+    entries = array("I", bytes(4 * ENTRY_WIDTH * count))
+    for column, values in enumerate((ids, array("I", plan.positions), generations, attempts, displaced, tallies)):
+        entries[column::ENTRY_WIDTH] = values
+    return entries
+
+
+def sample_durations(state: State) -> list[float]:
+    """Of cases that are done, spread over the table."""
+    durations, outcomes = [], state.outcomes
+    step = 1 if outcomes.count(DONE) <= _DURATION_SAMPLE else outcomes.rfind(DONE) // _DURATION_SAMPLE
+    position = outcomes.find(DONE)
+    while position >= 0:
+        durations.append(state.history.latest(state.catalog.ids[position]).duration or 0.0)
+        position = outcomes.find(DONE, position + max(1, step))
+    return durations
+
+
+def usual_seconds(durations: Iterable[float]) -> float:
+    """Seven cases in eight finish within this time."""
+    ordered = sorted(durations)
+    return ordered[len(ordered) * 7 // 8] if ordered else 0.0
+
+
+def plan_for(state: State, positions: Iterable[int], without: Iterable[int] = ()) -> Plan:
+    """Those cases, then what is still queued, less any that a live worker has."""
+    catalog = state.catalog
+    free = bytearray([1]) * catalog.count
+    for case_id in (*state.running, *state.held, *without):
+        if (position := catalog.position(case_id)) is not None:
+            free[position] = 0
+    chosen = []
+    for group in (positions, _still_queued(state)):
+        for position in group:
+            if free[position]:
+                free[position] = 0
+                chosen.append(position)
+    return Plan(chosen)
+
+
+def _still_queued(state: State) -> Iterable[int]:
+    # The cursors were read before the ledger, which may show that a case has been claimed since.
+    number, batches = state.batch.number if state.batch else 0, state.history.batches
+    found = (state.catalog.position(case_id) for case_id in state.queued if batches[case_id] < number)
+    return (position for position in found if position is not None)
+
+
+def carry_over(state: State, without: Iterable[int] = ()) -> Plan:
+    plan = plan_for(state, (), without)
+    if state.batch:
+        plan.stopped = state.batch.header.stopped
+    return plan
+
+
+def plan_due(state: State, settings: Settings, untried: bool = False) -> Plan | None:
+    """What runs again without the user's asking, or None once the user has stopped the farm.
+
+    A worker keeps to the work now in hand. `untried`, for a new round of --auto, adds the rest of the table.
+    """
+    if state.batch is None or state.batch.header.stopped:
+        return None
+    header, catalog, history = state.batch.header, state.catalog, state.history
+    since = 0 if untried else header.since
+    resumed, retried, tallies, stalled = [], [], {}, []
+    for code in (INTERRUPTED, FAILED):
+        for position in positions_of(state.outcomes, code):
+            case_id = catalog.ids[position]
+            if history.batches[case_id] < (since if code == INTERRUPTED else header.since):
+                continue
+            record = history.latest(case_id)
+            tally = Tally.unpack(record.tally)
+            if code == INTERRUPTED:
+                tally = tally._replace(stalls=0 if made_progress(state.layout, record) else tally.stalls + 1)
+                if tally.stalls >= settings.case.max_stalls:
+                    stalled.append(case_id)
+                    continue
+                resumed.append(position)
+            elif history.released.get(case_id, -1) == record.batch:  # its worker retired
+                tally = tally._replace(forgiven=True)
+                retried.append(position)
+            elif tally.failures < settings.case.retries:
+                tally = tally._replace(failures=tally.failures + 1)
+                retried.append(position)
+            tallies[case_id] = tally
+    given_back = (
+        catalog.position(case_id)
+        for case_id, batch in sorted(history.released.items())
+        if batch >= header.since and batch > history.batches[case_id]
+    )
+    others = [position for position in given_back if position is not None]
+    if untried:
+        others += positions_of(state.outcomes, PENDING)
+    plan = plan_for(state, resumed + others + retried, header.skip)
+    return replace(plan, tallies=tallies, stalled=stalled)

@@ -1,0 +1,134 @@
+"""The ledger's records: one line each, a letter and then fields separated by spaces.
+
+W json                         the worker: its job, host and resources
+J batch                        from now on it claims from this batch
+S id batch - ...               an attempt starts
+E id batch state ... json      it ends; repeats all that the start said
+R id batch                     a claimed case is given back unstarted
+P id generation json           the parameters that the search chose for a trial
+V id generation attempt json   new values of the objective
+X json                         the worker has left, and none of its cases runs
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+STATES = ("pending", "running", "done", "failed", "interrupted", "pruned")
+PENDING, RUNNING, DONE, FAILED, INTERRUPTED, PRUNED = range(6)
+
+# Why an attempt ended
+EXIT = "exit"
+SIGNAL = "signal"
+OUT_OF_MEMORY = "out_of_memory"
+CASE_TIMEOUT = "case_timeout"
+TIME_LIMIT = "time_limit"
+CANCELLED = "cancelled"
+WORKER_LOST = "worker_lost"
+NO_STATUS = "no_status"  # single_case.sh wrote no status line
+NOT_STARTED = "not_started"
+STOPPED_EARLY = "stopped_early"
+
+
+class Tally(NamedTuple):
+    """What a case has used up since the user last asked for it. Each attempt hands it on to the next."""
+
+    failures: int = 0
+    stalls: int = 0
+    forgiven: bool = False  # a failure has been put down to a bad worker
+
+    def pack(self) -> int:
+        return min(self.failures, 0xFFFF) << 16 | min(self.stalls, 0x7FFF) << 1 | self.forgiven
+
+    @classmethod
+    def unpack(cls, packed: int) -> "Tally":
+        return cls(packed >> 16, packed >> 1 & 0x7FFF, bool(packed & 1))
+
+
+@dataclass(slots=True)
+class Record:
+    """An attempt. Until its end is known the state is "running" and the fields from `duration` on are empty."""
+
+    id: int
+    batch: int
+    state: str
+    generation: int
+    attempt: int
+    tally: int
+    slot: int
+    started: float
+    log_start: int  # in the slot's output file of a lean farm; -1 where the attempt has a log of its own
+    metrics_start: int  # in the worker's metrics file
+    duration: float | None = None
+    reason: str | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    peak_memory: int | None = None
+    log_end: int | None = None
+    metrics_end: int | None = None
+    extra: dict[str, Any] = field(default_factory=dict)  # "last", "min", "max": metrics; "line": of the output; "note"
+    worker: str = ""  # whose ledger it is in
+
+    def encode_start(self) -> str:
+        return f"S {self.id} {self.batch} - {self._start_fields()}\n"
+
+    def encode_end(self) -> str:
+        known = (self.exit_code, self.signal, self.peak_memory, self.log_end, self.metrics_end)
+        numbers = " ".join(["-" if number is None else str(number) for number in known])
+        extra = compact(self.extra) if self.extra else "{}"
+        head = f"E {self.id} {self.batch} {self.state} {self._start_fields()}"
+        return f"{head} {self.duration or 0:.4f} {self.reason} {numbers} {extra}\n"
+
+    def _start_fields(self) -> str:
+        return (
+            f"{self.generation} {self.attempt} {self.tally} {self.slot} {self.started:.3f} "
+            f"{self.log_start} {self.metrics_start}"
+        )
+
+    @classmethod
+    def decode(cls, line: bytes, worker: str) -> "Record":
+        part = line.decode().split(" ", 18)
+        record = cls(
+            int(part[1]), int(part[2]), "running", int(part[4]), int(part[5]), int(part[6]), int(part[7]),
+            float(part[8]), int(part[9]), int(part[10]), worker=worker,
+        )  # fmt: skip
+        if part[0] == "E":
+            record.state, record.duration, record.reason = part[3], float(part[11]), part[12]
+            numbers = [None if text == "-" else int(text) for text in part[13:18]]
+            record.exit_code, record.signal, record.peak_memory, record.log_end, record.metrics_end = numbers
+            if part[18] != "{}":
+                record.extra = json.loads(part[18])
+        return record
+
+
+class Choice(NamedTuple):
+    id: int
+    generation: int
+    command: str
+    params: dict[str, Any]
+
+    def encode(self) -> str:
+        return f"P {self.id} {self.generation} {compact([self.command, self.params])}\n"
+
+    @classmethod
+    def decode(cls, line: bytes) -> "Choice":
+        _, case_id, generation, rest = line.split(b" ", 3)
+        return cls(int(case_id), int(generation), *json.loads(rest))
+
+
+class Values(NamedTuple):
+    id: int
+    generation: int
+    attempt: int
+    values: list[Any]
+
+    def encode(self) -> str:
+        return f"V {self.id} {self.generation} {self.attempt} {compact(self.values)}\n"
+
+    @classmethod
+    def decode(cls, line: bytes) -> "Values":
+        _, case_id, generation, attempt, rest = line.split(b" ", 4)
+        return cls(int(case_id), int(generation), int(attempt), json.loads(rest))
+
+
+compact = json.JSONEncoder(separators=(",", ":"), default=str).encode

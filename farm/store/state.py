@@ -1,0 +1,143 @@
+"""The state of every case: a pure function of the batches, the ledger and the live jobs."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from farm.store.batches import Batch
+from farm.store.catalog import Catalog
+from farm.store.history import History, Worker
+from farm.store.layout import Layout
+from farm.store.records import INTERRUPTED, PENDING, RUNNING, STATES
+from farm.store.submissions import Job, Submission
+
+
+@dataclass(frozen=True)
+class Census:
+    """The scheduler's answer, which must be older than the reading of the ledger. The default knows nothing."""
+
+    jobs: Sequence[Job] = ()
+    # Workers that had started before the question. Of any other, the answer says nothing.
+    workers: frozenset[str] = frozenset()
+    unanswered: frozenset[str] = frozenset()  # tokens
+    silence: Sequence[str] = ()  # why there was no answer
+    submissions: Sequence[Submission] = field(default=(), repr=False)
+
+    def jobs_of(self, *roles: str) -> list[Job]:
+        tokens = {submission.token for submission in self.submissions if submission.role in roles}
+        return [job for job in self.jobs if job.token in tokens]
+
+
+class State:
+    """`positions` are those of the newest batch's cursors, read before `history` was refreshed."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        catalog: Catalog,
+        batch: Batch | None,
+        positions: list[int],
+        history: History,
+        census: Census,
+    ) -> None:
+        self.layout = layout
+        self.catalog = catalog
+        self.batch = batch
+        self.positions = positions
+        self.history = history
+        self.census = census
+        history.reach(catalog.highest_id)
+
+    @cached_property
+    def live_workers(self) -> dict[str, Worker]:
+        restarts: dict[tuple[str, int], int] = {(job.token, job.index): job.restarts for job in self.census.jobs}
+        listed = set(restarts)
+        for worker in self.history.workers:
+            job = _job_of(worker)
+            restarts[job] = max(restarts.get(job, 0), worker.about.get("restarts", 0))
+
+        def lives(worker: Worker) -> bool:
+            job = _job_of(worker)
+            if worker.left or worker.about.get("restarts", 0) < restarts[job]:
+                return False
+            return job in listed or job[0] in self.census.unanswered or worker.name not in self.census.workers
+
+        return {worker.name: worker for worker in self.history.workers if lives(worker)}
+
+    @cached_property
+    def running(self) -> set[int]:
+        """Ids with a live attempt, be it of a row that has changed since."""
+        history = self.history
+        return {i for i in history.having(RUNNING) if history.worker_of(i).name in self.live_workers}
+
+    @cached_property
+    def queued(self) -> "array[int]":
+        return self.batch.unclaimed(self.positions) if self.batch else array("I")
+
+    @cached_property
+    def held(self) -> set[int]:
+        """Ids that a live worker may have claimed and be about to start."""
+        held: set[int] = set()
+        newest = self.batch.number if self.batch else 0
+        batches, released = self.history.batches, self.history.released
+        for number in {worker.batch for worker in self.live_workers.values() if 0 < worker.batch <= newest}:
+            batch = self.batch if self.batch and number == newest else Batch(self.layout, number)
+            positions = self.positions if number == newest else [cursor.read()[0] for cursor in batch.cursors]
+            lanes = batch.header.lanes
+            for lane, position in enumerate(positions):
+                claimed = batch.ids[lane : position * lanes : lanes]
+                held.update(i for i in claimed if batches[i] < number and released.get(i, 0) < number)
+        return held
+
+    @cached_property
+    def outcomes(self) -> bytearray:
+        """By position in the catalog, the state that the latest attempt left."""
+        catalog, history = self.catalog, self.history
+        count = catalog.count
+        if not history.workers:
+            return bytearray(count)
+        codes, generations = history.codes, history.generations
+        outcomes = bytearray(
+            [
+                codes[case_id] if generations[case_id] == generation else PENDING
+                for case_id, generation in zip(catalog.ids[:count], catalog.generations, strict=False)
+            ]
+        )
+        for position in positions_of(outcomes, RUNNING):
+            if catalog.ids[position] not in self.running:
+                outcomes[position] = INTERRUPTED
+        return outcomes
+
+    @cached_property
+    def codes(self) -> bytearray:
+        """As `outcomes`, but a case that live jobs are going to run again is pending."""
+        if not (self.live_workers or self.census.jobs_of("workers")):
+            return self.outcomes
+        codes, tried = bytearray(self.outcomes), self.history.codes
+        newest = self.batch.number if self.batch else 0
+        for case_id in (*self.queued, *self.held):
+            waits = tried[case_id] and self.history.batches[case_id] < newest and case_id not in self.running
+            if waits and (position := self.catalog.position(case_id)) is not None:
+                codes[position] = PENDING
+        return codes
+
+    def counts(self) -> dict[str, int]:
+        return {"total": len(self.codes)} | {name: self.codes.count(code) for code, name in enumerate(STATES)}
+
+    def ids_in(self, *states: str) -> list[int]:
+        return sorted(self.catalog.ids[p] for state in states for p in positions_of(self.codes, STATES.index(state)))
+
+    @property
+    def active(self) -> bool:
+        return bool(self.census.jobs or self.live_workers)
+
+
+def positions_of(codes: bytearray, code: int) -> Iterator[int]:
+    position = -1
+    while (position := codes.find(code, position + 1)) >= 0:
+        yield position
+
+
+def _job_of(worker: Worker) -> tuple[str, int]:
+    return worker.about.get("token", ""), worker.about.get("index", 0)

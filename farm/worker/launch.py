@@ -1,0 +1,110 @@
+"""How a case's process is started, and the plain way: a new bash."""
+
+import os
+import resource
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from shutil import which
+from typing import NamedTuple, Protocol
+
+Wrap = Callable[[list[str], dict[str, str], str], list[str]]
+
+LOG_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+_LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class Launch(NamedTuple):
+    command: str
+    cwd: str
+    env: dict[str, str]  # on top of the slot's
+    log: str  # stdout and stderr are appended here
+
+
+class Exit(NamedTuple):
+    code: int | None
+    signal: int | None
+    peak_memory: int | None  # bytes
+
+
+class Process(Protocol):
+    pid: int  # leads the process group
+
+    def fileno(self) -> int | None:
+        """Becomes readable when the process may have ended. None for the worker's own children."""
+
+    def poll(self) -> Exit | None: ...
+
+
+class Launcher(Protocol):
+    """Serves one slot."""
+
+    def start(self, launch: Launch) -> Process | None:
+        """None leaves the case to the next launcher."""
+
+    def helpers(self) -> set[int]:
+        """Processes that outlive a case on purpose."""
+
+    def close(self) -> None: ...
+
+
+class Child:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+
+    def fileno(self) -> None:
+        return None
+
+    def poll(self) -> Exit | None:
+        pid, status, usage = os.wait4(self.pid, os.WNOHANG)
+        if not pid:
+            return None
+        memory = usage.ru_maxrss * _RSS_UNIT
+        if os.WIFSIGNALED(status):
+            return Exit(None, os.WTERMSIG(status), memory)
+        return Exit(os.WEXITSTATUS(status), None, memory)
+
+
+def inherited_memory() -> int:
+    """A spawned child's peak starts at its parent's, so a figure up to this says nothing about the case."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
+
+
+def spawn(argv: list[str], env: dict[str, str], descriptors: dict[int, int]) -> int:
+    """Start a program in a session of its own. `descriptors` maps its descriptors to ours."""
+    program = argv[0] if "/" in argv[0] else which(argv[0], path=env.get("PATH")) or argv[0]
+    actions = [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in descriptors.items()]
+    return os.posix_spawn(program, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON)
+
+
+class SpawnLauncher:
+    def __init__(self, env: dict[str, str], wrap: Wrap | None, row_file: Path) -> None:
+        self._env = env
+        self._wrap = wrap
+        self._row_file = row_file
+        self._bash = "bash" if wrap else which("bash", path=env.get("PATH")) or "/bin/bash"
+        self._null = os.open(os.devnull, os.O_RDONLY)
+
+    def start(self, launch: Launch) -> Process:
+        argv = [self._bash, "-c", "--", launch.command]
+        if len(launch.command) > _LONGEST_ARGUMENT:
+            self._row_file.write_bytes(os.fsencode(launch.command))
+            argv = [self._bash, str(self._row_file)]
+        env = {**self._env, **launch.env, "PWD": launch.cwd}
+        if self._wrap:
+            argv = self._wrap(argv, env, launch.cwd)
+        log = os.open(launch.log, LOG_FLAGS, 0o666)
+        try:
+            os.chdir(launch.cwd)  # posix_spawn cannot; the worker itself uses only absolute paths
+            return Child(spawn(argv, env, {0: self._null, 1: log, 2: log}))
+        finally:
+            os.close(log)
+
+    def helpers(self) -> set[int]:
+        return set()
+
+    def close(self) -> None:
+        os.close(self._null)
