@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from farm.incase.call import is_target
 from farm.sweep.distributions import Params
 from farm.sweep.document import Entry, suggestion
 from farm.sweep.quoting import hydra_value, shell_word
 
 Macro = Callable[[Params], list[str]]
 
+_FUNCTION = re.compile(r"([\w.]+|.+\.py):[^\W\d][\w.]*")
 _FUNCTION_RUNNER = "python -m farm.incase.call"
 _VARIABLE = re.compile(r"\$\{envvar:([A-Za-z_][A-Za-z0-9_]*)\}")
 
@@ -64,7 +64,7 @@ def read_command(root: Entry, program: str | None) -> Command:
     if section is None or not section.content:
         if program is None:
             root.fail("there is nothing to run. Add `program: train.py`, or a `command` list.")
-        if is_target(program):
+        if _FUNCTION.fullmatch(program):
             return Command((_FUNCTION_RUNNER, shell_word(program)))
         return Command((_WORDS["interpreter"], _word(program), _MACROS["args"]))
     if not isinstance(section.content, list):

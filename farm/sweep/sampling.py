@@ -30,10 +30,19 @@ def case_count(sweep: Sweep, count: int | None) -> int | None:
     return count
 
 
+def rows(sweep: Sweep, count: int | None = None, seed: int | None = None) -> Iterator[tuple[str, Params]]:
+    """Stream each case's command and parameters. Reading a spreadsheet may add to `sweep.warnings`."""
+    if sweep.sheet:
+        return itertools.islice(sweep.sheet.rows(sweep.warnings), case_count(sweep, count))
+    return ((sweep.command(params), params) for params in points(sweep, count, seed))
+
+
 def points(sweep: Sweep, count: int | None = None, seed: int | None = None) -> Iterator[Params]:
     """Stream the cases' parameters. A greater `count` gives the same ones first. Both arguments override the file."""
     if sweep.adaptive:
         raise FarmError(f"{sweep.path}: the points of a bayes sweep are chosen as it runs, and cannot be listed.")
+    if sweep.sheet:
+        return (params for _, params in rows(sweep, count))
     count = case_count(sweep, count)
     if seed is None:
         seed = new_seed() if sweep.seed is None else sweep.seed

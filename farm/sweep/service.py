@@ -14,13 +14,14 @@ _SHAPES = {
     "log_normal": ("log_normal", "mu", "sigma"),
     "beta": ("beta", "a", "b"),
 }
+_PLACEHOLDER = {"source": {"value": "spreadsheet"}}  # the service refuses a sweep with no parameter
 
 
 def service_config(
     source: dict[str, Any], method: str, space: Space, objectives: tuple[Objective, ...]
 ) -> dict[str, Any]:
     """It leaves out `early_terminate`, `target` and `run_cap`, with which the service would stop runs by itself."""
-    config: dict[str, Any] = {"method": method, "parameters": _parameters(space)}
+    config: dict[str, Any] = {"method": method, "parameters": _parameters(space) or _PLACEHOLDER}
     config |= {
         key: str(source[key]) for key in ("name", "description", "project", "entity", "program") if key in source
     }

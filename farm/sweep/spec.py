@@ -10,7 +10,9 @@ from farm.sweep.distributions import Params
 from farm.sweep.document import Entry, read_document
 from farm.sweep.goals import Hyperband, Objective, Pruner, read_hyperband, read_objectives, read_pruner
 from farm.sweep.parameters import read_parameters
+from farm.sweep.placeholders import Placeholders
 from farm.sweep.service import service_config
+from farm.sweep.sheet import Sheet
 from farm.sweep.space import Space, read_space
 
 _KEYS = (
@@ -18,7 +20,8 @@ _KEYS = (
     *("name", "description", "project", "entity", "farm"),
 )
 _SERVICE_KEYS = ("controller", "scheduler", "launch_scheduler", "launch", "job", "image_uri", "apiVersion", "kind")
-_FARM_KEYS = ("seed", "shuffle", "sampler", "pruner", "when", "exclude", "together", "repeats", "points", "command")
+_FARM_KEYS = ("seed", "shuffle", "sampler", "pruner", "when", "exclude", "together", "repeats")
+_SHEET_KEYS = ("points", "command", "decimal")
 _SAMPLERS = {"random": ("random", "sobol"), "bayes": ("tpe", "gp", "cmaes", "nsga2", "nevergrad")}
 
 
@@ -37,7 +40,7 @@ class Sweep:
     seed: int | None
     shuffle: bool
     sampler: str | None
-    sheet: Path | None  # the spreadsheet that lists the points, if one does
+    sheet: Sheet | None  # where a spreadsheet lists the cases, in place of `space` and `template`
     warnings: list[str]
     template: Command
     source: dict[str, Any]
@@ -65,8 +68,9 @@ def load_sweep(path: Path) -> Sweep:
     fields = {key: entry for key, entry in root.fields("method: grid").items() if entry.content is not None}
     rules = fields["farm"].fields("seed: 1") if "farm" in fields else {}
     if rules:
-        fields["farm"].check_keys(_FARM_KEYS, refuse=True)
-    for key in ("method", "parameters"):
+        fields["farm"].check_keys((*_FARM_KEYS, *_SHEET_KEYS), refuse=True)
+    sheet = _sheet(fields, rules)
+    for key in () if sheet else ("method", "parameters"):
         if key not in fields:
             root.check_keys((*_KEYS, *_SERVICE_KEYS), refuse=True)  # a misspelling says more than what is missing
             example = "grid`, `random` or `bayes" if key == "method" else "{lr: {values: [0.1, 0.01]}}"
@@ -77,7 +81,7 @@ def load_sweep(path: Path) -> Sweep:
             fields[key].warn("only W&B's service uses this key; ignored.")
 
     objectives = read_objectives(fields)
-    method = _method(fields["method"], objectives)
+    method = "grid" if sheet else _method(fields["method"], objectives)
     name, project, entity, program = (
         fields[key].text() if key in fields else None for key in ("name", "project", "entity", "program")
     )
@@ -87,7 +91,7 @@ def load_sweep(path: Path) -> Sweep:
     return Sweep(
         path=path,
         method=method,
-        space=read_space(read_parameters(fields["parameters"], grid=method == "grid"), rules),
+        space=Space() if sheet else read_space(read_parameters(fields["parameters"], grid=method == "grid"), rules),
         objectives=objectives,
         early_terminate=_early_stopping(fields.get("early_terminate"), rules.get("pruner"), objectives),
         name=name,
@@ -98,11 +102,25 @@ def load_sweep(path: Path) -> Sweep:
         seed=rules["seed"].integer(0) if "seed" in rules else None,
         shuffle=shuffle,
         sampler=_sampler(rules.get("sampler"), method, objectives),
-        sheet=None,
-        template=read_command(root, program),
+        sheet=sheet,
+        template=Command(()) if sheet else read_command(root, program),
         source={key: entry.value for key, entry in fields.items() if key in _KEYS},
         warnings=root.warnings,
     )
+
+
+def _sheet(fields: dict[str, Entry], rules: dict[str, Entry]) -> Sheet | None:
+    if rules.keys().isdisjoint(_SHEET_KEYS):
+        return None
+    if "points" not in rules or "command" not in rules:
+        fields["farm"].fail("a spreadsheet needs both `points: points.csv` and `command: python train.py --lr {lr}`.")
+    unused = [fields[key] for key in ("parameters", "program", "command") if key in fields]
+    for entry in unused + [rules[key] for key in _FARM_KEYS if key in rules and key != "pruner"]:
+        entry.fail("the cases come from the spreadsheet under `farm.points`. Remove one of the two.")
+    if "method" in fields and fields["method"].value != "grid":
+        fields["method"].fail("every row of a spreadsheet runs once. Remove `method`.")
+    decimal = rules["decimal"].choice(("comma", "point")) if "decimal" in rules else None
+    return Sheet(rules["points"].path.parent / rules["points"].text(), Placeholders(rules["command"]), decimal)
 
 
 def _method(entry: Entry, objectives: tuple[Objective, ...]) -> str:
