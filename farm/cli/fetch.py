@@ -1,0 +1,19 @@
+"""farm fetch"""
+
+import click
+
+
+@click.command("fetch")
+@click.argument("repos", metavar="REPO...", nargs=-1, required=True)
+@click.option("--dataset", is_flag=True, help="REPO is a data set, even if a model has the same name.")
+@click.option("--revision", help="A branch, tag or commit.")
+@click.option("--all", "everything", is_flag=True, help="Also fetch copies of the weights in other formats.")
+def command(repos: tuple[str, ...], dataset: bool, revision: str | None, everything: bool) -> None:
+    """Download a model or data set, for jobs with no network.
+
+    REPO is a name on the Hugging Face hub. It goes into the hub's cache, below HF_HOME, and its folder is printed.
+    """
+    from farm.site.hub import fetch
+
+    for repo in repos:
+        click.echo(fetch(repo, "dataset" if dataset else None, revision, everything))

@@ -1,0 +1,49 @@
+"""The optimiser and its learning rate."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import torch
+
+from farm_trainer.base import import_bitsandbytes
+from farm_trainer.config import Optimizer, Schedule, TrainConfig
+
+_BITSANDBYTES = {
+    Optimizer.adamw_8bit: "AdamW8bit",
+    Optimizer.paged_adamw_32bit: "PagedAdamW32bit",
+    Optimizer.paged_adamw_8bit: "PagedAdamW8bit",
+}
+
+
+def make_optimizer(weights: Collection[torch.nn.Parameter], kind: Optimizer, train: TrainConfig) -> Any:
+    groups = [
+        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": train.weight_decay},
+        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},  # norms and biases
+    ]
+    groups = [group for group in groups if group["params"]]
+    if kind is Optimizer.adamw:
+        return torch.optim.AdamW(groups, train.lr, fused=True)
+    return getattr(import_bitsandbytes().optim, _BITSANDBYTES[kind])(groups, train.lr)
+
+
+def restore_optimizer(optimizer: Any, saved: dict[str, Any]) -> None:
+    optimizer.load_state_dict(saved)
+    if hasattr(optimizer, "get_state_buffer"):
+        # bitsandbytes loads its moments as ordinary tensors, and would go on without paging.
+        for weight, state in optimizer.state.items():
+            for name in ("state1", "state2"):
+                state[name] = optimizer.get_state_buffer(weight, state[name].dtype).copy_(state[name])
+
+
+def learning_rate(train: TrainConfig, steps_done: int, steps: int) -> float:
+    """As transformers' schedules of the same names, but `constant` has its warm-up too."""
+    warmup = math.ceil(train.warmup * steps)
+    if steps_done < warmup:
+        return train.lr * steps_done / warmup
+    progress = (steps_done - warmup) / max(1, steps - warmup)
+    if train.schedule is Schedule.linear:
+        return train.lr * (1 - progress)
+    if train.schedule is Schedule.cosine:
+        return train.lr * (1 + math.cos(math.pi * progress)) / 2
+    return train.lr
