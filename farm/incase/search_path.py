@@ -40,7 +40,7 @@ class SearchPath:
 
 def _first_entry(case: Message) -> str:
     if case["mode"] == "script":
-        return os.path.dirname(os.path.realpath(case["target"]))
+        return os.path.dirname(os.path.realpath(str(case["target"])))
     return os.getcwd() if case["mode"] == "module" else ""
 
 

@@ -12,7 +12,7 @@ def _find() -> ModuleSpec | None:
     elsewhere = [entry for entry in sys.path if os.path.basename(entry) != "farm-shim"]
     for finder in sys.meta_path:
         if hasattr(finder, "find_spec"):
-            spec = finder.find_spec("farm", elsewhere if finder is PathFinder else None)  # type: ignore[comparison-overlap]
+            spec = finder.find_spec("farm", elsewhere if finder is PathFinder else None)
             # With no origin it is just some folder called farm.
             if spec and spec.origin and spec.origin != __file__:
                 return spec

@@ -83,6 +83,7 @@ class Rig:
     def start(self, row, slot=0, cold=False, cwd=None, **env):
         case = next(self._ids)
         launch = Launch(row, str(cwd or self.root), {"FARM_CASE_ID": str(case), **env}, str(self.root / f"{case}.log"))
+        Path(launch.log).unlink(missing_ok=True)
         process = (not cold and self.warm[slot].start(launch)) or self.cold[slot].start(launch)
         process.log = Path(launch.log)
         return process
