@@ -11,7 +11,8 @@ _HYDRA_WORD = re.compile(r"(?!(true|false|null|inf|nan)\Z)[a-z_/][a-z0-9_./-]*",
 def shell_word(text: str) -> str:
     """One word of bash, on one line."""
     if text.isprintable():
-        return shlex.quote(text)
+        fits_double_quotes = "'" in text and not re.search(r'["$`\\!]', text)
+        return f'"{text}"' if fits_double_quotes else shlex.quote(text)
     return "$'" + "".join(_ESCAPES.get(character) or _visible(character) for character in text) + "'"
 
 

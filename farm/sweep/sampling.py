@@ -57,8 +57,13 @@ def points(sweep: Sweep, count: int | None = None, seed: int | None = None) -> I
             )
         allowed = _allowed(sweep, grid.points(seed if sweep.shuffle else None), endless=size > MAX_ROWS)
     else:
-        allowed = _allowed(sweep, (_sobol if sweep.sampler == "sobol" else _random)(space, seed), endless=True)
+        allowed = draws(sweep, seed)
     return itertools.islice((params for flat in allowed for params in space.cases(flat)), count)
+
+
+def draws(sweep: Sweep, seed: int) -> Iterator[Params]:
+    """Flat points without end, before repeats."""
+    return _allowed(sweep, (_sobol if sweep.sampler == "sobol" else _random)(sweep.space, seed), endless=True)
 
 
 def _allowed(sweep: Sweep, candidates: Iterator[Params], *, endless: bool) -> Iterator[Params]:

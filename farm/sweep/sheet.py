@@ -46,7 +46,8 @@ class Sheet:
 def sweep_for_sheet(file_name: str, command: str) -> str:
     """The text of a sweep file that runs `command` for each row of a spreadsheet beside it."""
     rules = yaml.safe_dump({"farm": {"points": file_name, "command": command}}, allow_unicode=True, width=10**9)
-    return f"# One case for each row. After adding rows, run `farm expand`.\n{rules}# metric: {{name: loss, goal: minimize}}\n"
+    heading = "# One case for each row of the spreadsheet. After adding rows, run `farm expand`.\n"
+    return heading + rules + "# metric: {name: loss, goal: minimize}\n"
 
 
 def _typed(text: str) -> Any:

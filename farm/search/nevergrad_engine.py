@@ -1,0 +1,54 @@
+"""Nevergrad's optimisers."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import nevergrad as ng
+
+from farm.errors import FarmError
+from farm.search.coordinates import Coordinate, Coordinates, Position
+from farm.search.engine import Observation
+from farm.sweep import Params
+from farm.sweep.document import suggestion
+
+DEFAULT_OPTIMIZER = "OnePlusOne"
+_WORST = 1e20  # Nevergrad clips greater losses, with a warning
+
+
+class NevergradEngine:
+    def __init__(self, name: str, coordinates: Coordinates, budget: int, seed: int) -> None:
+        name = name or DEFAULT_OPTIMIZER
+        registry = ng.optimizers.registry
+        if name not in registry:
+            lower = {known.lower(): known for known in registry}
+            advice = f"Did you mean `{lower[name.lower()]}`?" if name.lower() in lower else suggestion(name, registry)
+            raise FarmError(f"Nevergrad has no optimizer `{name}`. {advice[:200]}")
+        self._coordinates = coordinates
+        self._space = ng.p.Dict(**{key: _parameter(found) for key, found in coordinates.varying.items()})
+        self._space.random_state.seed(seed)
+        with warnings.catch_warnings(action="ignore"):
+            # Told of several workers, the wizards among them pick methods that accept points from elsewhere.
+            self._optimizer = registry[name](self._space, budget=max(budget, 8), num_workers=4)
+            self._optimizer.ask()  # many start at the centre, as they would on every worker
+
+    def tell(self, observation: Observation) -> None:
+        losses = [math.copysign(min(abs(loss), _WORST), loss) for loss in observation.losses]
+        with warnings.catch_warnings(action="ignore"):
+            candidate = self._space.spawn_child(new_value=self._space.value | observation.position)
+            self._optimizer.tell(candidate, losses[0] if len(losses) == 1 else losses)
+
+    def ask(self, seed: int, running: Sequence[Position]) -> Params:
+        with warnings.catch_warnings(action="ignore"):
+            position = self._optimizer.ask().value
+        found = self._coordinates
+        return found.space.draw(lambda axis: found[axis.name].decode(position.get(axis.name, found[axis.name].low)))
+
+
+def _parameter(found: Coordinate) -> Any:
+    if found.kind == "category":
+        return ng.p.TransitionChoice(range(len(found.choices)), ordered=False)
+    if found.kind == "integer":
+        return ng.p.Scalar(lower=found.low - 0.499, upper=found.high + 0.499).set_integer_casting()
+    return (ng.p.Log if found.kind == "log" else ng.p.Scalar)(lower=found.low, upper=found.high)
