@@ -6,7 +6,9 @@ from functools import cache
 from typing import Any, get_type_hints
 
 from farm.settings.core import CaseSettings, JobSettings, TableSettings
+from farm.settings.kubernetes import KubernetesSettings
 from farm.settings.site import CacheSettings, CodeSettings, ContainerSettings, EnvSettings, RemoteSettings
+from farm.settings.tracking import CometSettings, WandbSettings
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,9 @@ class Settings:
     container: ContainerSettings = field(default_factory=ContainerSettings)
     code: CodeSettings = field(default_factory=CodeSettings)
     remote: RemoteSettings = field(default_factory=RemoteSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    comet: CometSettings = field(default_factory=CometSettings)
+    kubernetes: KubernetesSettings = field(default_factory=KubernetesSettings)
     origins: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def origin(self, key: str) -> str:

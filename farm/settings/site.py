@@ -47,7 +47,8 @@ class CodeSettings:
 
 @dataclass(frozen=True)
 class RemoteSettings:
-    directory: str | None = None  # of the project on the host
+    directory: str | None = None  # of the project on the host; {project} stands for its name
     command: str = "farm"  # shell text that starts farm there
     exclude: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()  # folders to send although git ignores them
     ssh_args: tuple[str, ...] = ()

@@ -16,7 +16,7 @@ def read_dotenv(settings: Settings, project: Path, env: Mapping[str, str] = os.e
     """Its variables. ${NAME} expands from earlier lines and then from `env`, except in single quotes."""
     path = project / os.path.expanduser(os.path.expandvars(settings.env.dotenv))
     if not path.is_file():  # a venv is often called .env
-        if settings.env.dotenv not in ("", ".env"):
+        if settings.env.dotenv not in ("", ".env") and "FARM_POD" not in env:  # a pod has the values already
             raise FarmError(f"env.dotenv: {path} does not exist; create it, or remove the setting")
         return {}
     from dotenv.parser import parse_stream

@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 class Transport(ABC):
     """Copies are made by rsync, which must exist on both sides."""
 
-    name: str  # for messages, and to keep apart what is remembered about each host
+    name: str  # for messages
+    sends_dotenv: bool = True  # False where secrets have a better way to travel
+    local_commands: tuple[str, ...] = ()  # those that run on this side, with the back end of this name
 
     @abstractmethod
     def connect(self) -> None:
@@ -16,12 +18,9 @@ class Transport(ABC):
     def command(self, script: str, tty: bool = False) -> list[str]:
         """The local command that runs a POSIX shell script there, passing standard streams and the exit code."""
 
-    @abstractmethod
-    def rsync_shell(self) -> list[str]:
-        """rsync's `-e`. It is called with `rsync_host()`, then `rsync --server ...` as separate arguments."""
-
-    def rsync_host(self) -> str:
-        return "farm"
+    def login_command(self, script: str, tty: bool = False) -> list[str]:
+        """The same, with the variables that the user has after logging in."""
+        return self.command(script, tty)
 
     def dropped(self, exit_code: int) -> bool:
         """Whether this exit code is the connection's own, and not the command's."""

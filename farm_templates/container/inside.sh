@@ -1,0 +1,89 @@
+#!/bin/sh
+# The first process in a case's container: inside.sh ACTIVATION COMMAND...
+# It sets up the environment, runs the command, and passes signals on to all that the command has started.
+
+# conda's hooks are written for bash, which not every image has.
+if [ -z "${BASH_VERSION-}" ] && command -v bash >/dev/null; then
+    exec bash "$0" "$@"
+fi
+_farm_activation=$1
+shift
+
+# The runtime and the image both overwrite variables, so the case's own travel under other names.
+_farm_restore() {
+    _farm_value=
+    for _farm_name in $FARM_CARRIED; do
+        eval "_farm_value=\${FARM_CARRIED_$_farm_name}"
+        case $_farm_name in
+        PATH | LD_LIBRARY_PATH | PYTHONPATH) [ "$1" = paths ] || continue
+            eval "_farm_value=\$_farm_value\${$_farm_name:+:\$$_farm_name}" ;;
+        *) [ "$1" = others ] || continue ;;
+        esac
+        export "$_farm_name=$_farm_value"
+        unset "FARM_CARRIED_$_farm_name"
+    done
+}
+_farm_activate() {
+    # shellcheck source=/dev/null
+    . "$_farm_activation" >&2
+}
+_farm_activate
+_farm_restore paths
+_farm_restore others
+_farm_tree=${FARM_TREE-} _farm_relay=${FARM_RELAY-} _farm_pid_file=${FARM_PID_FILE-}
+unset FARM_CARRIED FARM_TREE FARM_RELAY FARM_PID_FILE
+
+if [ "$1" = bash ] && [ -z "${BASH_VERSION-}" ]; then
+    shift
+    set -- sh "$@"
+fi
+[ -n "$_farm_tree" ] || exec "$@"
+
+# A mark in the environment finds orphans too, and processes in sessions of their own.
+_farm_members() {
+    for _farm_path in $(grep -lsF "FARM_TREE=$_farm_tree" /proc/[0-9]*/environ; :); do
+        _farm_path=${_farm_path#/proc/}
+        [ "${_farm_path%/*}" = "$_farm_child" ] || echo "${_farm_path%/*}"
+    done
+    echo "$_farm_child"
+}
+_farm_signal() {
+    _farm_woken=1 _farm_signalled=1
+    # shellcheck disable=SC2046
+    kill "-$1" $(_farm_members) 2>/dev/null
+}
+
+exec 9<&0
+(
+    trap - INT QUIT # a shell ignores these in what it starts with &
+    export FARM_TREE="$_farm_tree"
+    exec "$@"
+) <&9 9<&- &
+_farm_child=$! _farm_signalled=
+for _farm_name in TERM INT HUP QUIT USR1 USR2 ALRM XCPU; do
+    # shellcheck disable=SC2064
+    trap "_farm_signal $_farm_name" "$_farm_name"
+done
+
+# A job step is no descendant of the worker, and would outlive it.
+if [ -n "$_farm_relay" ]; then
+    echo $$ >"$_farm_pid_file"
+    (
+        trap '' TERM INT HUP QUIT USR1 USR2
+        while kill -0 "$_farm_relay" && ! grep -q '^State:.Z' "/proc/$_farm_relay/status"; do sleep 1; done
+        _farm_signal KILL
+    ) </dev/null >/dev/null 2>&1 &
+    _farm_watch=$!
+fi
+
+_farm_woken=1
+while [ -n "$_farm_woken" ]; do
+    _farm_woken=
+    wait "$_farm_child" 2>/dev/null
+    _farm_status=$?
+done
+_farm_child=
+# The container ends with this script, and a wrapper may have died while its program is still saving.
+while [ -n "$_farm_signalled" ] && [ -n "$(_farm_members)" ]; do sleep 0.2; done
+[ -z "$_farm_relay" ] || { kill -KILL "$_farm_watch" && wait "$_farm_watch"; } 2>/dev/null
+exit "$_farm_status"
