@@ -1,0 +1,131 @@
+"""What a pod is to be, whichever kind of workload makes it."""
+
+import math
+import os
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from farm.errors import FarmError
+from farm.settings import Settings
+from farm.site.pod_agent import IN_POD
+
+SUBMISSION = "farm-submission"
+INDEX = "farm-index"
+HELD = "farm-held"
+UNSET = "FILL-IN"
+
+_MEMORY = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([KMGT])I?B?)?")
+
+
+@dataclass(frozen=True)
+class Resources:
+    gpus: float = 0
+    cpus: str | None = None
+    memory: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    token: str
+    program: list[str]  # a module of farm and its arguments, none with a space: run:ai takes them as one string
+    resources: Resources
+    count: int = 1
+    env: dict[str, str] = field(default_factory=dict)  # shown in the manifest
+    secret_names: tuple[str, ...] = ()  # variables from the Secret that is named like the workload
+    seconds: float | None = None  # the longest that a pod should need
+    held: str = ""  # what for, if the pod only waits for the user's commands. Such a pod is not replaced
+    interactive: bool = False
+
+    def labels(self) -> dict[str, str]:
+        return {SUBMISSION: self.token, **({HELD: self.held} if self.held else {})}
+
+    def arguments(self) -> list[str]:
+        # -P, since a working directory may hold a folder called farm.
+        return ["-P", "-m", *self.program]
+
+    def variables(self) -> dict[str, str]:
+        gpus = math.ceil(self.resources.gpus)
+        # The pod's GPUs count from 0. Without a request, CUDA images would take every GPU of the node.
+        devices = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(gpus)))}
+        variables = {IN_POD: "1", **(devices if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}), **self.env}
+        return {name: value.replace("$", "$$") for name, value in variables.items()}  # Kubernetes expands $(NAME)
+
+
+def workload_name(title: str, token: str) -> str:
+    """A DNS label with room for the suffixes of pods. The token keeps it apart from every earlier one."""
+    letters = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
+    words = "-".join(re.findall(r"[a-z0-9]+", letters))[:20].strip("-")
+    return "-".join(filter(None, ["farm", words, token]))
+
+
+def requested_resources(settings: Settings, fractions: bool) -> Resources:
+    job = settings.job
+    return Resources(_gpus(job.gpus or "0", fractions), str(job.cpus) if job.cpus else None, _memory(job.memory))
+
+
+def _gpus(text: str, fractions: bool) -> float:
+    if not re.fullmatch(r"\d{1,4}(\.\d*)?|\.\d+", text.strip()):
+        raise FarmError(
+            f"job.gpus is {text!r}, but a pod takes a plain number; "
+            "choose the kind of GPU with kubernetes.node_selector or kubernetes.node_pools"
+        )
+    gpus = float(text)
+    if not gpus.is_integer() and not fractions:
+        raise FarmError(f"job.gpus is {text}, but Kubernetes deals out whole GPUs; use --slots, or --backend runai")
+    if not gpus.is_integer() and gpus > 1:
+        raise FarmError(f"job.gpus is {text}, but run:ai takes a whole number or a fraction of one GPU")
+    return gpus
+
+
+def _memory(text: str | None) -> str | None:
+    """As on SLURM, G is 2**30 bytes and a bare number is in M."""
+    if text is None:
+        return None
+    match = _MEMORY.fullmatch(text.strip().upper())
+    if not match or not float(match[1]):
+        raise FarmError(f'job.memory is {text!r}; write an amount such as "32G" or "500M"')
+    return f"{match[1]}{match[2] or 'M'}i"
+
+
+def grace_seconds(settings: Settings) -> int:
+    """The cases' grace period, and time for the worker to record their ends."""
+    return math.ceil(settings.case.grace) + 10
+
+
+def missing_settings(settings: Settings) -> list[str]:
+    kube = settings.kubernetes
+    missing = []
+    if not kube.image:
+        missing.append("kubernetes.image (an image that holds farm)")
+    if not kube.volume:
+        missing.append("kubernetes.volume (the claim that all pods share; `kubectl get pvc` lists them)")
+    if kube.needs_ids and kube.user_id is None:
+        missing.append("kubernetes.user_id (`id -u` at the site)")
+    if kube.needs_ids and kube.group_id is None:
+        missing.append("kubernetes.group_id (`id -g` at the site)")
+    return missing
+
+
+def require_settings(settings: Settings) -> None:
+    if missing := missing_settings(settings):
+        raise FarmError(f"farm.toml must set {', '.join(missing)}")
+
+
+def mount_path(settings: Settings) -> PurePosixPath:
+    path = PurePosixPath(settings.kubernetes.mount_path)
+    if not path.is_absolute() or not path.name:
+        raise FarmError(f'kubernetes.mount_path is "{path}"; it must be a full path such as "/scratch"')
+    return path
+
+
+def path_in_pod(settings: Settings, path: Path) -> PurePosixPath | None:
+    """None if the path is not on the volume."""
+    mount = mount_path(settings)
+    for here in filter(None, [settings.kubernetes.local_path, str(mount)]):
+        top = Path(os.path.expanduser(here)).resolve()
+        if path.resolve().is_relative_to(top):
+            return mount / path.resolve().relative_to(top)
+    return None

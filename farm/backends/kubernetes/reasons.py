@@ -1,0 +1,48 @@
+"""Why a pod has not started, or has failed, in the cluster's own words."""
+
+from farm.backends.kubernetes.cluster import Object
+
+_NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
+
+
+def has_ended(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def has_started(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase", "Pending") != "Pending"
+
+
+def why_waiting(pod: Object) -> str:
+    status = pod.get("status", {})
+    for container in status.get("containerStatuses", []):
+        waiting = container.get("state", {}).get("waiting")
+        if waiting and waiting.get("reason") not in _NORMAL_WAITS:
+            return _words(waiting)
+    for condition in status.get("conditions", []):
+        if condition["type"] == "PodScheduled" and condition["status"] == "False":
+            return _words(condition)
+    return ""
+
+
+def why_failed(pod: Object) -> str:
+    status = pod.get("status", {})
+    if status.get("reason"):
+        return _words(status)
+    for container in status.get("containerStatuses", []):
+        if ended := container.get("state", {}).get("terminated"):
+            last_lines = "\n".join(ended.get("message", "").strip().splitlines()[-3:])
+            return _words(
+                {"reason": f"{ended.get('reason', 'Error')} (exit {ended['exitCode']})", "message": last_lines}
+            )
+    return "Failed"
+
+
+def latest_warnings(events: list[Object]) -> dict[str, str]:
+    """By the name of the object. A full quota and a volume that will not mount show nowhere else."""
+    events = sorted(events, key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "")
+    return {event["involvedObject"].get("name", ""): _words(event) for event in events}
+
+
+def _words(source: Object) -> str:
+    return " ".join(": ".join(filter(None, [source.get("reason"), source.get("message")])).split())[:500]

@@ -1,0 +1,62 @@
+"""The state of one submission, from its objects in the cluster and its marks on the volume."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from farm.backends.kubernetes.cluster import Object
+from farm.backends.kubernetes.reasons import has_ended, has_started, why_failed, why_waiting
+from farm.backends.kubernetes.workloads import Workloads, job_index
+from farm.store.submissions import Job
+
+
+@dataclass
+class Survey:
+    token: str
+    name: str
+    kind: Workloads
+    workloads: list[Object] = field(default_factory=list)
+    pods: list[Object] = field(default_factory=list)
+    over: set[int] = field(default_factory=set)
+    starts: dict[int, int] = field(default_factory=dict)
+
+    def add(self, found: Object) -> None:
+        (self.pods if found["kind"] == "Pod" else self.workloads).append(found)
+
+    def expected(self) -> dict[int, Object]:
+        """The workload of each job that has work ahead of it."""
+        succeeded = {job_index(pod) for pod in self.pods if pod.get("status", {}).get("phase") == "Succeeded"}
+        return {index: w for w in self.workloads for index in self.kind.unfinished(w) - self.over - succeeded}
+
+    def jobs(self, warnings: Mapping[str, str]) -> list[Job]:
+        """A pod counts until it has ended, even if its workload is gone."""
+        expected = self.expected()
+        alive: dict[int, Object] = {}
+        for pod in sorted(self.pods, key=has_started):
+            if not has_ended(pod) and (has_started(pod) or job_index(pod) not in self.over):
+                alive[job_index(pod)] = pod
+        failed = self._failed()
+        jobs = []
+        for index in sorted({*expected, *alive}):
+            name, starts, found = f"{self.name}-{index}", self.starts.get(index, 0), alive.get(index)
+            if found and has_started(found):
+                jobs.append(Job(self.token, index, name, "running", max(starts - 1, 0), found["spec"]["nodeName"]))
+                continue
+            if found:
+                reason = why_waiting(found) or warnings.get(found["metadata"]["name"], "")
+            else:
+                reason = warnings.get(expected[index]["metadata"]["name"], "")
+                if not reason and index in failed:
+                    reason = f"its pod is being replaced after {why_failed(failed[index])}"
+            jobs.append(Job(self.token, index, name, "queued", reason=reason))
+        return jobs
+
+    def failure(self) -> str:
+        """Why the first job whose last pod failed did so, unless it was told to stop."""
+        for index, pod in sorted(self._failed().items()):
+            if "deletionTimestamp" not in pod["metadata"]:
+                return f"job {self.name}-{index} failed: {why_failed(pod)}"
+        return ""
+
+    def _failed(self) -> dict[int, Object]:
+        last = {job_index(pod): pod for pod in sorted(self.pods, key=lambda pod: pod["metadata"]["creationTimestamp"])}
+        return {index: pod for index, pod in last.items() if pod.get("status", {}).get("phase") == "Failed"}

@@ -1,0 +1,48 @@
+"""Which of the submitter's variables reach a pod. Most describe a machine that the pod is not."""
+
+import contextlib
+import netrc
+import os
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from farm.settings import Settings
+from farm.settings.values import VARIABLE_NAME
+from farm.site.dotenv import read_dotenv
+
+RELAYED_NAMES = "FARM_POD_VARIABLES"  # in an attached pod, the names that came from the user's computer
+
+_TRACKERS = ("WANDB_*", "COMET_*", "HF_TOKEN", "HF_ENDPOINT", "HF_*_OFFLINE", "HUGGING_FACE_HUB_TOKEN")
+_LOCAL = ("*_DIR", "*_DIRECTORY", "*_PATH", "*_PATHS", "*_FILE", "COMET_CONFIG", "WANDB_SERVICE", "WANDB__*")
+
+
+def pod_variables(settings: Settings, project: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Any of them may be a secret, so they travel in a Secret, or over a connection to the pod."""
+    asked = (*settings.kubernetes.pass_env, *env.get(RELAYED_NAMES, "").split())
+    chosen = {
+        name: value
+        for name, value in env.items()
+        if _matches(name, asked)
+        or (_matches(name, _TRACKERS) and not _matches(name, _LOCAL))
+        or value != os.environ.get(name)  # the caller added it for the job
+    }
+    chosen.update(read_dotenv(settings, project, env))
+    if "WANDB_API_KEY" not in chosen and (key := _wandb_login({**env, **chosen})):
+        chosen["WANDB_API_KEY"] = key
+    return {name: value for name, value in sorted(chosen.items()) if VARIABLE_NAME.fullmatch(name)}
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _wandb_login(env: Mapping[str, str]) -> str | None:
+    """`wandb login` keeps the key in the home directory, which pods do not share."""
+    with contextlib.suppress(OSError, ValueError, netrc.NetrcParseError):
+        host = urlsplit(env.get("WANDB_BASE_URL") or "https://api.wandb.ai").netloc
+        # Not `authenticators`, which would fall back on a default entry meant for another service.
+        if entry := netrc.netrc(env.get("NETRC") or os.path.expanduser("~/.netrc")).hosts.get(host):
+            return entry[2]
+    return None
