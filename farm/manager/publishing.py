@@ -1,14 +1,80 @@
 """What submit and status do for the dashboard."""
 
+import ast
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from farm.errors import say, warn
 from farm.settings import Settings
+from farm.store.identity import read_identity
 from farm.store.layout import Layout
-from farm.tracking.destination import recorded
+from farm.tracking.destination import record, recorded, wandb_enabled
+
+if TYPE_CHECKING:
+    from farm.sweep import Sweep
 
 
 def before_submit(layout: Layout, settings: Settings) -> None:
     """Create the sweep if the service answers, and say where it is or why it must wait."""
+    sweep = frozen_sweep(layout)
+    project = project_of(layout)
+    if sweep and sweep.program:
+        _warn_of_own_sweep(project / sweep.program)
+    if not wandb_enabled(settings, sweep):
+        return
+    from farm.tracking.account import find_account
+    from farm.tracking.connection import Connection
+
+    connection = Connection(layout, settings, sweep, find_account(tracker_environment(settings, project), project))
+    connection.decide()
+    say(connection.line)
+    if not connection.online and recorded(layout) is None:
+        with suppress(OSError):  # so that a later sync from another shell or machine goes where this one would have
+            record(layout, connection.destination)
 
 
 def dashboard_url(layout: Layout) -> str | None:
     destination = recorded(layout)
-    return destination and destination.url
+    return destination.url if destination else None
+
+
+def frozen_sweep(layout: Layout) -> "Sweep | None":
+    """The copy that made the rows, since the user may be half way through editing sweep.yaml."""
+    path = next((path for path in (layout.state / "sweep.yaml", layout.sweep) if path.exists()), None)
+    if path is None:
+        return None
+    from farm.sweep import load_sweep
+
+    return load_sweep(path)
+
+
+def project_of(layout: Layout) -> Path:
+    identity = read_identity(layout)
+    return identity.project_path(layout) if identity else layout.root
+
+
+def tracker_environment(settings: Settings, project: Path) -> dict[str, str]:
+    """Keys and W&B's variables may be in the project's .env, as they are for the cases."""
+    from farm.site.dotenv import read_dotenv
+
+    return {**read_dotenv(settings, project), **os.environ}
+
+
+def _warn_of_own_sweep(program: Path) -> None:
+    """Before the jobs have waited in the queue. It may be on a branch that no case takes, so this only warns."""
+    try:
+        tree = ast.parse(program.read_bytes()) if program.suffix == ".py" else None
+    except (OSError, SyntaxError, ValueError):
+        return
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)] if tree else []
+    calls = [call for call in calls if ast.unparse(call.func) in ("wandb.sweep", "wandb.agent")]
+    if calls:
+        from farm.tracking.hooks.farm_wandb_hook import OWN_SWEEP_ADVICE
+
+        given = [word.value for call in calls for word in call.keywords if word.arg == "function"]
+        given += [value for call in calls if ast.unparse(call.func) == "wandb.agent" for value in call.args[1:2]]
+        function = next((value.id for value in given if isinstance(value, ast.Name)), "train")
+        where = f"{program}, line {min(call.lineno for call in calls)}"
+        warn(f"{where}: a case that starts a sweep of its own fails.\n{OWN_SWEEP_ADVICE.format(function=function)}")

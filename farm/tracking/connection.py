@@ -31,12 +31,13 @@ class Connection:
         if time.monotonic() < self._due:
             return
         before = self.line
-        self._due = self._decide() + time.monotonic()
+        self._due = self.decide() + time.monotonic()
         # The user of a plain table who never logged in has no use for a word on W&B.
         if self.line != before and (self.enabled or self._account.key(self.destination.server)):
             say(self.line)
 
-    def _decide(self) -> float:
+    def decide(self) -> float:
+        """Returns the seconds for which the decision stands."""
         mode = self._account.mode
         if mode in ("offline", "disabled"):
             advice = "; `farm sync` uploads the runs" if mode == "offline" else ""

@@ -29,10 +29,11 @@ class Destination:
     project: str
     group: str
     sweep: str | None = None
+    confirmed: bool = False  # by the server; until then it is a wish
 
     @property
     def url(self) -> str | None:
-        if self.entity is None:
+        if self.entity is None or not (self.confirmed or self.sweep):
             return None
         page = f"sweeps/{quote(self.sweep)}" if self.sweep else f"groups/{quote(self.group, safe='')}"
         return f"{app_url(self.server)}/{quote(self.entity)}/{quote(self.project)}/{page}"
@@ -53,6 +54,11 @@ def run_id(farm_id: str, case_id: int, generation: int, command: str, params: Ma
     """The same for every attempt. The row counts too, since copies of a farm share its id."""
     identity = json.dumps([farm_id, case_id, generation, params or command], sort_keys=True, default=str)
     return f"{case_id}-{hashlib.blake2s(identity.encode(), digest_size=5).hexdigest()}"
+
+
+def experiment_key(run: str) -> str:
+    """The run's id for Comet, which wants 32 to 50 letters and digits."""
+    return hashlib.blake2s(run.encode(), digest_size=16).hexdigest()
 
 
 def recorded(layout: Layout) -> Destination | None:
@@ -107,7 +113,7 @@ def establish(
     default_entity = service.default_entity()
     destination = resolve(layout, settings, sweep, account)
     if destination.sweep or sweep is None:
-        destination = replace(destination, entity=destination.entity or default_entity)
+        destination = replace(destination, entity=destination.entity or default_entity, confirmed=True)
         record(layout, destination)
         return destination
     tracking_directory(layout).mkdir(parents=True, exist_ok=True)
@@ -121,7 +127,7 @@ def establish(
                     config.pop(key, None)
                 entity = destination.entity or default_entity
                 sweep_id, entity, project = service.create_sweep(config, entity, destination.project)
-                destination = replace(destination, entity=entity, project=project, sweep=sweep_id)
+                destination = replace(destination, entity=entity, project=project, sweep=sweep_id, confirmed=True)
                 record(layout, destination)
     except Timeout:
         raise UnreachableError("another process is creating the sweep") from None

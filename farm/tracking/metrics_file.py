@@ -87,6 +87,8 @@ class MetricsFile:
                 self._rewind()
                 file.seek(0)
             data = file.read()
+        if self._offset == 0 and len(data) < len(codecs.BOM_UTF16):  # too little to tell the encoding
+            return b""
         self._offset += len(data)
         self._last_bytes = (self._last_bytes + data[-_OVERLAP:])[-_OVERLAP:]
         return data

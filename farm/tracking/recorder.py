@@ -11,7 +11,7 @@ from farm.store.attempt import Attempt
 from farm.store.layout import Layout
 from farm.tracking.account import find_account
 from farm.tracking.connection import Connection
-from farm.tracking.destination import run_id
+from farm.tracking.destination import experiment_key, run_id
 from farm.tracking.feed import Feed
 from farm.tracking.packs import Pack
 from farm.tracking.relay import Relay
@@ -47,7 +47,9 @@ class Recorder:
             "PYTHONPATH": os.pathsep.join(filter(None, [_lend_hooks(scratch), env.get("PYTHONPATH")])),
             "FARM_WANDB_TIMEOUT": f"{settings.wandb.timeout:g}",
             "WANDB_RESUME": "allow",
-            "WANDB_RUN_GROUP": self._connection.destination.group,
+            "WANDB_RUN_GROUP": self._settings.wandb.group
+            or env.get("WANDB_RUN_GROUP")
+            or self._connection.destination.group,
         }
         if sweep is not None:
             self.env["FARM_SWEEP"] = str(layout.sweep)
@@ -68,6 +70,9 @@ class Recorder:
             place = {"ENTITY": destination.entity, "PROJECT": destination.project, "SWEEP_ID": destination.sweep}
             env |= {f"WANDB_{name}": value for name, value in place.items() if value}
             env["WANDB_NAME"] = f"{destination.group}-{attempt.id}"
+        if self._settings.comet.enabled:
+            env["COMET_OFFLINE_DIRECTORY"] = f"{directory}/comet/{attempt.number}"
+            env["FARM_COMET_KEY"] = experiment_key(env["WANDB_RUN_ID"])
         if attempt.params is not None:
             path = f"{directory}.yaml" if self._settings.case.lean else f"{directory}/wandb-config.yaml"
             _write_parameters(path, attempt.params)
@@ -103,6 +108,9 @@ class Recorder:
             "WANDB_ENTITY": self._settings.wandb.entity or account.entity,
             "WANDB_PROJECT": self._settings.wandb.project or account.project,
         }
+        if (comet := self._settings.comet).enabled:
+            defaults |= {"COMET_START_ONLINE": "0", "COMET_PROJECT_NAME": comet.project}
+            defaults |= {"COMET_WORKSPACE": comet.workspace}
         return {name: value for name, value in defaults.items() if value and name not in env}
 
     def _mode(self, attempt: Attempt) -> str:

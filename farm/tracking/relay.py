@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from farm.settings import Settings
 
 _PAUSE = 20.0
+_LONGEST_PAUSE = 600.0
 _REST_FACTOR = 5  # so that publishing takes a sixth of one core at most
 _OF_TRACKERS = ("WANDB_", "COMET_", "NETRC", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
@@ -25,6 +26,8 @@ class Relay:
         self._layout, self._settings = layout, settings
         self._env = {**os.environ, **{k: v for k, v in env.items() if k.upper().startswith(_OF_TRACKERS)}}
         self._order = scratch / "relay.json"
+        self._name = os.urandom(6).hex()
+        self._pause = _PAUSE
         self._waiting: set[int] = set()
         self._sending: set[int] = set()
         self._process: subprocess.Popen[bytes] | None = None
@@ -52,18 +55,19 @@ class Relay:
         if self._process is not None and self._process.poll() is not None:
             if self._process.returncode:
                 self._waiting |= self._sending
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE) if self._process.returncode else _PAUSE
             now = time.monotonic()
-            self._process, self._due = None, now + max(_PAUSE, _REST_FACTOR * (now - self._started))
+            self._process, self._due = None, now + max(self._pause, _REST_FACTOR * (now - self._started))
         return self._process is None
 
     def _start(self, trackers: list[str]) -> None:
         if not (self._waiting and trackers):
             return
         self._sending, self._waiting, self._started = self._waiting, set(), time.monotonic()
-        order = {"settings": self._settings.to_dict(), "trackers": trackers, "cases": sorted(self._sending)}
+        order = {"trackers": trackers, "cases": sorted(self._sending), "writer": self._name}
         command = [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "farm.manager.relayed"]
         try:
-            self._order.write_text(json.dumps(order))
+            self._order.write_text(json.dumps({**order, "settings": self._settings.to_dict()}))
             command += [str(self._layout.root), str(self._order)]
             self._process = subprocess.Popen(command, env=self._env, stdin=subprocess.DEVNULL)
         except OSError as error:

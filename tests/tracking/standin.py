@@ -1,4 +1,4 @@
-"""A loopback stand-in for W&B's servers: enough for the real client to make sweeps and to start, resume and end runs."""
+"""A loopback stand-in for W&B's servers: enough for the real client to make sweeps and to start and resume runs."""
 
 import base64
 import gzip

@@ -58,7 +58,7 @@ def _adapted_init(wandb: Any, original: Callable[..., Any]) -> Callable[..., Any
         if directory is None:
             return original(*args, **kwargs)
         if args:
-            kwargs = {**dict(zip(inspect.signature(original).parameters, args)), **kwargs}
+            kwargs = dict(inspect.signature(original).bind(*args, **kwargs).arguments)
         if kwargs.get("dir") and os.fspath(kwargs["dir"]) != directory:
             _say(f"W&B's files go to {directory}/wandb, where farm reads them, and not to {kwargs['dir']}")
         kwargs["dir"] = directory

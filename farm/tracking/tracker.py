@@ -1,0 +1,79 @@
+"""What a tracker is given and what it promises.
+
+A tracker gets cases that it may have seen before, in part or whole, and sends what is missing in the order of the
+attempts. It never waits without limit, and calls a case delivered only if the service took all of it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from farm.store.attempt import Report
+from farm.store.layout import Layout
+from farm.store.outputs import read_reports
+from farm.store.records import Record
+from farm.tracking.packs import Packed
+from farm.tracking.receipts import Receipt
+
+
+@dataclass(frozen=True)
+class TrackedCase:
+    layout: Layout
+    id: int
+    generation: int
+    run_id: str
+    command: str  # with secrets hidden
+    params: dict[str, Any] | None
+    state: str
+    attempts: list[Record]  # of this generation, oldest first
+    packs: dict[int, Packed]  # by attempt, in a lean farm
+    delivered: Receipt
+
+    @property
+    def running(self) -> bool:
+        return self.state == "running"
+
+    @property
+    def ended_attempts(self) -> int:
+        return self.attempts[-1].attempt - self.running
+
+    def reports(self, attempt: Record) -> Iterator[Report]:
+        return read_reports(self.layout, attempt)
+
+    def directories(self, staging: Path) -> list[Path]:
+        """Where its scripts' trackers wrote. Packs are unpacked below `staging`."""
+        found = [self.layout.case_directory(self.id)]
+        for number, pack in sorted(self.packs.items()):
+            found.append(staging / f"unpacked-{self.id}-{number}")
+            pack.extract(found[-1])
+        return found
+
+    def receipt(self, rows: int = 0) -> Receipt:
+        return Receipt(self.ended_attempts, self.state, rows)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: TrackedCase
+    receipt: Receipt | None = None  # what the service now has
+    sent: bool = False  # whether anything had to be uploaded
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    jobs: int = 8  # uploads at a time
+    timeout: float = 300.0  # seconds in which one of them must finish
+
+
+class Tracker(Protocol):
+    name: str
+
+    def connect(self) -> str:
+        """Returns a name for the place that runs go to, under which receipts are kept. Raises ServiceError."""
+
+    def url(self) -> str | None: ...
+
+    def send(self, cases: Sequence[TrackedCase], staging: Path) -> Iterator[Outcome]:
+        """Raises ServiceError when there is no use in sending more."""
