@@ -48,10 +48,8 @@ class Journal:
         if self._columns is None:
             self._survey(trials)
         due = {trial.id: _stamp(trial) for trial in trials.values() if _belongs(trial)}
-        # The last outcome of a case that is being retried stays until the next is known.
-        retried = (i for i in self._held if i in trials and i not in due)
         try:
-            if self._read_news() and self._holds_only(due, trials, retried):
+            if self._read_news() and self._holds_only(due, trials):
                 new = [trials[case_id] for case_id in due if case_id not in self._held]
                 self._append(self._lines(new))
                 self._remember(new)
@@ -61,9 +59,12 @@ class Journal:
         self._survey(trials)
         self._rebuild([trials[case_id] for case_id in due])
 
-    def _holds_only(self, due: dict[int, str], trials: Mapping[int, Trial], retried: Iterable[int]) -> bool:
-        excused = {i for i in retried if self._held[i].startswith(f"farm {i} {trials[i].generation} ")}
-        return all(due.get(case_id) == stamp or case_id in excused for case_id, stamp in self._held.items())
+    def _holds_only(self, due: dict[int, str], trials: Mapping[int, Trial]) -> bool:
+        """The last outcome of a case that is being retried may stay until the next is known."""
+        return all(
+            stamp == due[i] if i in due else i in trials and stamp.startswith(f"farm {i} {trials[i].generation} ")
+            for i, stamp in self._held.items()
+        )
 
     def _survey(self, trials: Mapping[int, Trial]) -> None:
         self._columns = columns_for(self._sweep.space, (trial.params for trial in trials.values() if trial.params))

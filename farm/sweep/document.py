@@ -144,6 +144,9 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
     remedy = "Check the indentation, brackets and quotes."
     if "\t" in line:
         remedy = "Use spaces, not tabs."
+    elif "\xa0" in text:
+        first = text.count("\n", 0, text.index("\xa0")) + 1
+        remedy = f"Line {first} has a no-break space, as text from a web page does. Replace it with a plain one."
     elif "${" in line:
         remedy = 'Inside [ ], put a macro in quotes: "${args}".'
     if error.context and error.context_mark and error.context_mark.line != number:

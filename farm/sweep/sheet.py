@@ -1,28 +1,22 @@
 """A spreadsheet with one row for each case and one column for each parameter."""
 
 import itertools
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from farm.errors import FarmError
+from farm.sweep.cell_values import COMMA_NUMBER, NUMBER, Survey, typed
 from farm.sweep.cells import Reading, readings
 from farm.sweep.distributions import Params
 from farm.sweep.document import suggestion
 from farm.sweep.placeholders import Placeholders
 
 _HEADER_WITHIN = 50  # rows
-_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30})", re.ASCII)
-_FLOAT = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?", re.ASCII)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}", re.ASCII)
-_ERROR_CELL = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 
 
 @dataclass(frozen=True)
@@ -33,14 +27,15 @@ class Sheet:
 
     def rows(self, warnings: list[str]) -> Iterator[tuple[str, Params]]:
         table = _Table(self.path, self.command, warnings)
-        commas = table.decimal_comma_columns(self.decimal)
-        table.warn_of_odd_cells()
+        survey = Survey(table.records(), table.at, warnings)
+        commas = survey.decimal_comma_columns(self.decimal, semicolons=table.header.reading.delimiter == ";")
+        survey.report_slips(table.slots.values())
         for _, cells in table.records():
             for name in commas:
-                if _COMMA_NUMBER.fullmatch(cells[name]):
+                if COMMA_NUMBER.fullmatch(cells[name]):
                     cells[name] = cells[name].replace(",", ".")
             command = self.command.fill({slot: cells[name] for slot, name in table.slots.items()})
-            yield command, {name: _typed(text) for name, text in cells.items()}
+            yield command, {name: typed(text) for name, text in cells.items()}
 
 
 def sweep_for_sheet(file_name: str, command: str) -> str:
@@ -48,14 +43,6 @@ def sweep_for_sheet(file_name: str, command: str) -> str:
     rules = yaml.safe_dump({"farm": {"points": file_name, "command": command}}, allow_unicode=True, width=10**9)
     heading = "# One case for each row of the spreadsheet. After adding rows, run `farm expand`.\n"
     return heading + rules + "# metric: {name: loss, goal: minimize}\n"
-
-
-def _typed(text: str) -> Any:
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    if _FLOAT.fullmatch(text) and not text.isdigit() and math.isfinite(float(text)):
-        return float(text)
-    return {"true": True, "false": False, "": None}.get(text.lower(), text)
 
 
 def _loose(name: str) -> str:
@@ -99,7 +86,6 @@ def _find_header(reading: Reading, wanted: set[str]) -> _Header | None:
 class _Table:
     def __init__(self, path: Path, command: Placeholders, warnings: list[str]) -> None:
         self.path = path
-        self.warnings = warnings
         wanted = set(map(_loose, command.names))
         headers = [header for reading in readings(path) if (header := _find_header(reading, wanted))]
         if not headers:
@@ -111,7 +97,7 @@ class _Table:
             warnings.append(f"{path}: only the sheet `{self.header.reading.sheet}` is read.")
         above = itertools.takewhile(lambda row: row[0] < self.header.line, self.header.reading.rows())
         if any(_filled(cells) and not _is_comment(cells) for _, cells in above):
-            warnings.append(f"{self._at(self.header.line)}: taken as the header; the rows above it are skipped.")
+            warnings.append(f"{self.at(self.header.line)}: taken as the header; the rows above it are skipped.")
 
     def records(self) -> Iterator[tuple[int, dict[str, str]]]:
         header = self.header.cells
@@ -125,62 +111,12 @@ class _Table:
             found = True
             yield line, {name: _trimmed(cells[index], padded) for index, name in self.columns.items()}
         if not found:
-            raise FarmError(f"{self._at(self.header.line)}: there are no rows under the header. Add one for each case.")
-
-    def decimal_comma_columns(self, decimal: str | None) -> list[str]:
-        examples: dict[str, tuple[int, str]] = {}
-        lists: set[str] = set()  # such as 64,64,32
-        has_points = has_fraction = False
-        unlike_thousands: set[str] = set()
-        for line, cells in self.records() if decimal != "point" else ():
-            for name, text in cells.items():
-                if _COMMA_NUMBER.fullmatch(text):
-                    examples.setdefault(name, (line, text))
-                    has_fraction |= text.lstrip("+-").startswith("0,") or "e" in text.lower()
-                    if not _THOUSANDS.fullmatch(text):
-                        unlike_thousands.add(name)
-                elif "," in text:
-                    lists.add(name)
-                has_points |= "." in text and bool(_FLOAT.fullmatch(text))
-        columns = [name for name in examples if name not in lists]
-        if decimal == "comma":
-            return columns
-        converted = []
-        for name in columns:
-            line, text = examples[name]
-            place, number = f"{self._at(line)}: {name}", text.replace(",", ".")
-            setting = f"in a sweep file with `farm: {{points: {self.path.name}, command: ..., decimal: %s}}`"
-            semicolons = self.header.reading.delimiter == ";"
-            if has_points or not (has_fraction or semicolons):
-                self.warnings.append(f"{place}: `{text}` is passed as typed. If it means {number}, write that.")
-            elif has_fraction or name in unlike_thousands:
-                self.warnings.append(
-                    f"{place}: `{text}` is read as {number}. To keep commas, say so {setting % 'point'}."
-                )
-                converted.append(name)
-            else:
-                raise FarmError(
-                    f"{place}: `{text}` may be {number}, {text.replace(',', '')} or a list. "
-                    f"Write it without the comma, or say which {setting % 'comma'} (or `point`)."
-                )
-        return converted
-
-    def warn_of_odd_cells(self) -> None:
-        warned = set()
-        for line, cells in self.records():
-            for name in self.slots.values():
-                text = cells[name]
-                if _ERROR_CELL.fullmatch(text):
-                    raise FarmError(f"{self._at(line)}: {name}: the cell holds the error {text}. Correct its formula.")
-                if name not in warned and (not text or text != text.strip()):
-                    warned.add(name)
-                    problem = f"{text!r} is passed with its spaces" if text else "an empty cell is passed as ''"
-                    self.warnings.append(f"{self._at(line)}: {name}: {problem}.")
+            raise FarmError(f"{self.at(self.header.line)}: there are no rows under the header. Add one for each case.")
 
     def _match(self, command: Placeholders) -> dict[str, str]:
         """The column that each placeholder stands for."""
-        names, place = list(self.columns.values()), self._at(self.header.line)
-        if all(_FLOAT.fullmatch(name) for name in names):
+        names, place = list(self.columns.values()), self.at(self.header.line)
+        if all(NUMBER.fullmatch(name) for name in names):
             raise FarmError(f"{place}: the columns have no names. Add a first row that names the parameters.")
         slots = {}
         for slot in command.names:
@@ -203,7 +139,7 @@ class _Table:
         width = max(self.columns) + 1
         if _filled(cells[max(width, len(self.header.cells)) :]):
             raise FarmError(
-                f"{self._at(line)}: {len(cells)} cells under a header of {width}. "
+                f"{self.at(line)}: {len(cells)} cells under a header of {width}. "
                 "Name every column, put a value that holds the separator in quotes, and write 0.1 for 0,1."
             )
         cut_short = len(cells) < width and self.header.reading.delimiter
@@ -213,16 +149,16 @@ class _Table:
             for index, name in self.columns.items()
         ):
             raise FarmError(
-                f"{self._at(line)}: the row `{' '.join(cells).strip()[:60]}` fills {_filled(cells)} of "
+                f"{self.at(line)}: the row `{' '.join(cells).strip()[:60]}` fills {_filled(cells)} of "
                 f"{len(self.columns)} columns. Complete it, delete it, or start it with `# ` if it is a note."
             )
 
-    def _at(self, line: int) -> str:
+    def at(self, line: int) -> str:
         return f"{self.path}, {'row' if self.header.reading.sheet else 'line'} {line}"
 
 
 def _trimmed(cell: str, padded: bool) -> str:
     bare = cell.strip()
-    if bare == cell or padded or not bare or _FLOAT.fullmatch(bare) or _COMMA_NUMBER.fullmatch(bare):
+    if bare == cell or padded or not bare or NUMBER.fullmatch(bare) or COMMA_NUMBER.fullmatch(bare):
         return bare
     return cell
