@@ -41,18 +41,14 @@ def cache_variables(settings: Settings, project: Path, env: Mapping[str, str]) -
     if settings.origin("cache.directory") == "site":  # a profile does not move a cache that the user has placed
         found = {variable: env.get(variable) or path for variable, path in found.items()}
     # Moving HF_HOME would lose the login, which gated models need.
-    token = _folders(env)["huggingface"] / "token"
+    token = folders(env)["huggingface"] / "token"
     if "HF_TOKEN_PATH" not in env and os.path.isfile(token):
         found["HF_TOKEN_PATH"] = str(token)
     return found
 
 
-def folders(settings: Settings, project: Path, env: Mapping[str, str]) -> dict[str, Path]:
-    """Each tool's cache, as cases see it."""
-    return _folders({**env, **cache_variables(settings, project, env)})
-
-
-def _folders(env: Mapping[str, str]) -> dict[str, Path]:
+def folders(env: Mapping[str, str]) -> dict[str, Path]:
+    """Each tool's cache, for a program with these variables."""
     home = env.get("XDG_CACHE_HOME") or "~/.cache"
     return {tool: Path(os.path.expanduser(env.get(name) or f"{home}/{tool}")) for tool, name in _TOOLS.items()}
 

@@ -65,7 +65,7 @@ class Container:
         self.share([project, code, scratch])
         self._folder.mkdir(parents=True, exist_ok=True)
         for name in ("inside.sh", "outside.sh"):
-            shutil.copyfile(Path(farm_templates.__file__).with_name("container") / name, self._folder / name)
+            shutil.copyfile(Path(farm_templates.__file__).with_name("launch") / name, self._folder / name)
 
     def share(self, paths: Iterable[Path]) -> None:
         """Make these visible inside, at the same paths."""
