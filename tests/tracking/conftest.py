@@ -1,0 +1,21 @@
+import pytest
+
+from tests.tracking.bench import Bench
+from tests.tracking.standin import StandIn
+
+
+@pytest.fixture
+def bench(tmp_path):
+    bench = Bench(tmp_path)
+    yield bench
+    if bench.root.exists():
+        bench.start("kill").communicate()
+
+
+@pytest.fixture
+def service(bench):
+    """W&B, with the bench's user logged in."""
+    with StandIn() as standin:
+        bench.env |= standin.env
+        bench.env["WANDB_FINISH_TIMEOUT"] = "200"  # a loaded machine is no outage
+        yield standin
