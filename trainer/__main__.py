@@ -11,6 +11,7 @@ from farm.errors import FarmError, say
 
 _HELP = {"help_option_names": ["-h", "--help"]}
 _LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "datasets", "hydra")
+_NO_ROOM = ("no space left", "quota exceeded", "file too large")
 _NO_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory", "alloc_failed", "bad_alloc")
 
 
@@ -75,7 +76,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except FarmError as error:
         say(f"error: {error}")
         return 2
-    except (RuntimeError, MemoryError) as error:
+    except Exception as error:
+        if any(sign in str(error).lower() for sign in _NO_ROOM):
+            say(f"error: cannot write: {error}. Make room and run it again; the last complete checkpoint is intact")
+            return 1
         if not isinstance(error, MemoryError) and not any(sign in str(error).lower() for sign in _NO_MEMORY):
             raise
         say(str(error))

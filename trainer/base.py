@@ -74,8 +74,12 @@ def load_base(recipe: dict[str, Any], device: str) -> Any:
         raise FarmError(f"cannot load a causal language model from {recipe['folder']}: {error}") from None
     if report["missing_keys"]:
         raise FarmError(f"{recipe['folder']} lacks weights, such as {min(report['missing_keys'])}; fetch it again")
+    return without_repacking(model)
+
+
+def without_repacking(model: Any) -> Any:
+    """On some CPUs the first evaluation repacks the 4-bit weights in place, and training goes on with other numbers."""
     for module in model.modules():
-        # Else the first evaluation repacks the 4-bit weights in place, and training goes on with other numbers.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
     return model

@@ -68,8 +68,8 @@ class Checkpoints:
 
             save(self._sharded_state(), checkpoint_id=partial)
         else:
-            torch.save(_detached(self._weights), partial / "weights.pt")
-            torch.save(self._optimizer.state_dict(), partial / "optimizer.pt")
+            _write(_detached(self._weights), partial / "weights.pt")
+            _write(self._optimizer.state_dict(), partial / "optimizer.pt")
         if self._team.leads:
             sizes = {file.name: file.stat().st_size for file in partial.iterdir()}
             (partial / MANIFEST).write_text(json.dumps({"progress": progress, "sizes": sizes}))
@@ -114,6 +114,16 @@ class Checkpoints:
                 state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
             moments[name] = dict(state)
         return {"weights": _detached(self._weights), "optimizer": moments}
+
+
+def _write(state: dict[str, Any], path: Path) -> None:
+    try:
+        with path.open("wb") as file:
+            torch.save(state, file)
+    except RuntimeError as error:
+        if isinstance(error.__context__, OSError):  # torch hides a full disk behind an error of its own
+            raise error.__context__ from None
+        raise
 
 
 def _detached(weights: _Weights) -> dict[str, torch.Tensor]:

@@ -15,7 +15,7 @@ import torch
 import transformers
 
 from farm.incase.keep import keep
-from farm_trainer.base import load_base
+from farm_trainer.base import load_base, without_repacking
 from farm_trainer.config import Method
 from farm_trainer.hardware import DTYPES
 
@@ -56,7 +56,7 @@ def restore(stored: _Stored, recipe: dict[str, Any], device: str) -> Any:
         attn_implementation=recipe["attention"],
     )
     model.name_or_path = model.config.name_or_path = recipe["folder"]
-    return model
+    return without_repacking(model)
 
 
 if __name__ == "__main__":

@@ -106,6 +106,8 @@ class Model:
             self._adapter.save_pretrained(str(folder), state_dict=weights, save_embedding_layers=False)
 
     def _logits(self, ids: torch.Tensor, positions: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        if "flash" in self.network.config._attn_implementation:  # it looks for borders only in a batch of one row
+            ids, positions, wanted = (tensor.reshape(1, -1) for tensor in (ids, positions, wanted))
         # Logits are the largest tensor of a step, and those of the prompt would be thrown away.
         picking = {"logits_to_keep": wanted} if self._picks_logits else {}
         with self._hardware.autocast():
