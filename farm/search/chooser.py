@@ -42,7 +42,8 @@ class Chooser:
         """A flat point. `number` counts the farm's points from 0, and no two workers choose for the same one."""
         taken, finished, running = self._survey(trials)
         chance = random.Random(f"{self._seed} {number}")
-        if sum(math.isfinite(seen.losses[0]) for seen in finished.values()) < self._startup:
+        scored = sum(any(map(math.isfinite, seen.losses)) for seen in finished.values())
+        if scored < self._startup or not self._sweep.adaptive:  # slots can outlast `method: bayes`
             candidates = self._opening(number)
         else:
             candidates = self._proposals(finished, running, chance)
@@ -69,7 +70,7 @@ class Chooser:
             engine = self._new_engine(self._seed)
             for turn, flat in enumerate(itertools.islice(draws(self._sweep, self._seed), 30)):
                 position = self._coordinates.position(flat) or {}
-                engine.tell(Observation(position, [float(turn % 7)] * len(self._sweep.objectives)))
+                engine.tell(Observation(position, [float(turn % 7)]))
                 engine.ask(turn, [])
         except FarmError as error:
             raise FarmError(f"{self._sweep.path}: farm.sampler: {error}") from None

@@ -8,7 +8,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from farm.search.columns import Column, columns_for, leaves
 from farm.search.trial import FINISHED, Trial
 from farm.store.files import nonce
 from farm.store.records import compact
-from farm.sweep import Objective, Sweep
+from farm.sweep import Objective, Params, Sweep
 
 MAX_STEPS = 200  # intermediate values kept for each trial
 # Optuna's codes.
@@ -32,7 +32,9 @@ class _MisfitError(Exception):
 class Journal:
     """One process at a time calls `update`. If two overlap, the next call finds the damage and rebuilds the file."""
 
-    def __init__(self, path: Path, sweep: Sweep, name: str) -> None:
+    def __init__(self, path: Path, sweep: Sweep, name: str, foreseen: Iterable[Params] = ()) -> None:
+        """`foreseen` has the cases to come that the sweep's own parameters do not describe."""
+        self._foreseen = list(foreseen)
         self._path = path
         self._sweep = sweep
         self._name = name
@@ -67,7 +69,8 @@ class Journal:
         )
 
     def _survey(self, trials: Mapping[int, Trial]) -> None:
-        self._columns = columns_for(self._sweep.space, (trial.params for trial in trials.values() if trial.params))
+        cases = [*self._foreseen, *(trials[i].params or {} for i in sorted(trials))]
+        self._columns = columns_for(self._sweep.space, cases)
         self._described = {}
         distributions = sorted((name, column.distribution) for name, column in self._columns.items())
         goals = [(objective.name, objective.goal) for objective in self._objectives]
@@ -172,6 +175,6 @@ def _time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-def _thinned(curve: list[float]) -> dict[int, float]:
+def _thinned(curve: Sequence[float]) -> dict[int, float]:
     stride = 2 ** math.ceil(math.log2(max(1, len(curve) / MAX_STEPS)))  # so that trials share their steps
     return {step: curve[step - 1] for step in (*range(stride, len(curve), stride), len(curve)) if step}

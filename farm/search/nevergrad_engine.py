@@ -1,6 +1,5 @@
 """Nevergrad's optimisers."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -11,21 +10,22 @@ from farm.errors import FarmError
 from farm.search.coordinates import Coordinate, Coordinates, Position
 from farm.search.engine import Observation
 from farm.sweep import Params
+from farm.sweep.distributions import identity
 from farm.sweep.document import suggestion
 
-DEFAULT_OPTIMIZER = "OnePlusOne"
 _WORST = 1e20  # Nevergrad clips greater losses, with a warning
 
 
 class NevergradEngine:
     def __init__(self, name: str, coordinates: Coordinates, budget: int, seed: int) -> None:
-        name = name or DEFAULT_OPTIMIZER
+        name = name or "OnePlusOne"
         registry = ng.optimizers.registry
         if name not in registry:
             lower = {known.lower(): known for known in registry}
             advice = f"Did you mean `{lower[name.lower()]}`?" if name.lower() in lower else suggestion(name, registry)
             raise FarmError(f"Nevergrad has no optimizer `{name}`. {advice[:200]}")
         self._coordinates = coordinates
+        self._asked: dict[str, Any] = {}
         self._space = ng.p.Dict(**{key: _parameter(found) for key, found in coordinates.varying.items()})
         self._space.random_state.seed(seed)
         with warnings.catch_warnings(action="ignore"):
@@ -34,16 +34,20 @@ class NevergradEngine:
             self._optimizer.ask()  # many start at the centre, as they would on every worker
 
     def tell(self, observation: Observation) -> None:
-        losses = [math.copysign(min(abs(loss), _WORST), loss) for loss in observation.losses]
         with warnings.catch_warnings(action="ignore"):
-            candidate = self._space.spawn_child(new_value=self._space.value | observation.position)
-            self._optimizer.tell(candidate, losses[0] if len(losses) == 1 else losses)
+            # Population methods learn most from a candidate that they know as their own.
+            candidate = self._asked.pop(identity(observation.position), None)
+            if candidate is None:
+                candidate = self._space.spawn_child(new_value=self._space.value | observation.position)
+            self._optimizer.tell(candidate, min(max(observation.losses[0], -_WORST), _WORST))
 
     def ask(self, seed: int, running: Sequence[Position]) -> Params:
         with warnings.catch_warnings(action="ignore"):
-            position = self._optimizer.ask().value
-        found = self._coordinates
-        return found.space.draw(lambda axis: found[axis.name].decode(position.get(axis.name, found[axis.name].low)))
+            candidate = self._optimizer.ask()
+        found, position = self._coordinates, candidate.value
+        flat = found.space.draw(lambda axis: found[axis.name].decode(position.get(axis.name, found[axis.name].low)))
+        self._asked[identity(found.position(flat))] = candidate
+        return flat
 
 
 def _parameter(found: Coordinate) -> Any:

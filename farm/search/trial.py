@@ -1,7 +1,7 @@
 """A case of a sweep, as the search sees it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
 from dataclasses import dataclass, field
 
 from farm.sweep import Objective, Params
@@ -14,14 +14,14 @@ class Trial:
     id: int
     params: Params | None  # None until it is chosen
     state: str = "pending"
-    curves: list[list[float]] = field(default_factory=list)  # for each objective, its values in the order logged
+    curves: list[MutableSequence[float]] = field(default_factory=list)  # each objective's values, as logged
     generation: int = 0
     attempt: int = 0
     started: float = 0.0
     ended: float = 0.0
 
     @property
-    def curve(self) -> list[float]:
+    def curve(self) -> Sequence[float]:
         """Of the first objective."""
         return self.curves[0] if self.curves else []
 

@@ -37,7 +37,7 @@ class Entry:
 
     @property
     def place(self) -> str:
-        return f"{self.path}, line {self.line}" + (f": {self.name}" if self.name else "")
+        return f"{self.path}" + (f", line {self.line}" if self.line else "") + (f": {self.name}" if self.name else "")
 
     @property
     def value(self) -> Any:
@@ -113,9 +113,9 @@ class Entry:
         return "nothing" if self.content is None else f"`{str(self.content)[:60]}`"
 
 
-def read_document(path: Path) -> Entry:
+def read_document(path: Path, text: str | None = None) -> Entry:
     warnings: list[str] = []
-    text = read_text(path)
+    text = read_text(path) if text is None else text
     try:
         nodes = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.tag != _TAG + "null"]
         if not nodes:

@@ -6,9 +6,10 @@ import secrets
 from collections.abc import Iterator
 
 from farm.errors import FarmError
+from farm.store.table import MAX_ROWS
 from farm.sweep.distributions import Params
 from farm.sweep.grid import Grid
-from farm.sweep.space import MAX_ROWS, Space
+from farm.sweep.space import Space
 from farm.sweep.spec import Sweep
 
 MAX_REJECTIONS = 50_000  # excluded points in a row, where there is no end to the points

@@ -10,8 +10,6 @@ from farm.sweep.distributions import Choice, Distribution, Params, identity
 from farm.sweep.document import Entry, suggestion
 from farm.sweep.parameters import Parameter
 
-MAX_ROWS = 10_000_000
-
 
 @dataclass(frozen=True)
 class Axis:

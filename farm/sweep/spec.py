@@ -63,8 +63,9 @@ class Sweep:
         return service_config(copy.deepcopy(self.source), self.method, self.space, self.objectives)
 
 
-def load_sweep(path: Path) -> Sweep:
-    root = read_document(path)
+def load_sweep(path: Path, text: str | None = None) -> Sweep:
+    """`text` stands in for the file's content."""
+    root = read_document(path, text)
     fields = {key: entry for key, entry in root.fields("method: grid").items() if entry.content is not None}
     rules = fields["farm"].fields("seed: 1") if "farm" in fields else {}
     if rules:
@@ -138,14 +139,14 @@ def _sampler(entry: Entry | None, method: str, objectives: tuple[Objective, ...]
         return _SAMPLERS[method][0] if method in _SAMPLERS else None
     name, colon, optimizer = entry.text().partition(":")
     name = name.lower().replace("-", "").replace("nsgaii", "nsga2")
+    if name in ("cmaes", "nevergrad") and len(objectives) > 1:
+        entry.fail(f"`{name}` takes one objective. Use `tpe`, `gp` or `nsga2`.")
     if colon and name == "nevergrad" and method == "bayes":
         return f"nevergrad:{optimizer.strip()}"
     if colon or not any(name in names for names in _SAMPLERS.values()):
         entry.choice([known for names in _SAMPLERS.values() for known in names])
     if name not in _SAMPLERS.get(method, ()):
         entry.fail(f"`{name}` goes with `method: {'random' if name in _SAMPLERS['random'] else 'bayes'}`. Change one.")
-    if name == "cmaes" and len(objectives) > 1:
-        entry.fail("`cmaes` takes one objective. Use `tpe`, `gp` or `nsga2`.")
     return name
 
 

@@ -130,9 +130,8 @@ def test_repeats_are_judged_by_their_mean(tmp_path):
     assert statistics.median(map(bowl, proposals(bayes(tmp_path, PLANE, repeats=2), trials))) < 0.04
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "nsga2", "nevergrad"])
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
 def test_several_objectives(tmp_path, sampler):
-    needs(sampler)
     sweep = bayes(tmp_path, PLANE, [{"name": "a"}, {"name": "b", "goal": "maximize"}], sampler=sampler)
     trials = search(sweep, lambda p: [p["x"] + p["y"], p["x"] - p["y"]] if p["y"] < 0.9 else [math.nan, 0], 150)
     assert statistics.median(trial.params["y"] for trial in trials[-50:]) < 0.3  # random points give 0.5

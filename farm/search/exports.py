@@ -1,0 +1,97 @@
+"""Keeps study.log and the chosen trials' rows in step with the ledger.
+
+One worker holds a lease and exports for all, so that the others need not read the ledger.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable
+
+from farm.errors import FarmError, warn
+from farm.search.board import Board
+from farm.search.journal import Journal
+from farm.store.batches import newest_batch
+from farm.store.layout import Layout
+from farm.sweep import Sweep
+from farm.sweep.frozen import frozen_sweep
+from farm.sweep.table_rows import show_trials
+
+MAX_STUDY_ROWS = 200_000  # Optuna needs about a minute and over a gigabyte to open a study of this size
+
+
+class Exporter:
+    def __init__(self, layout: Layout, note: Callable[[str], None]) -> None:
+        from filelock import SoftFileLease
+
+        self._layout = layout
+        self._note = note
+        self._lease = SoftFileLease(layout.state / "export.lock")
+        self._journal: tuple[Sweep, int, Journal] | None = None
+        self._exported: object = None
+        self._complained = False
+
+    @property
+    def leads(self) -> bool:
+        return self._lease.is_locked
+
+    def lead(self) -> bool:
+        """Whether exporting is this process's job, which it stays until `resign`."""
+        with contextlib.suppress(OSError):  # filelock's Timeout is one
+            if self._lease.compromise:
+                self.resign()
+            if not self._lease.is_locked:
+                self._lease.acquire(timeout=0)
+        return self._lease.is_locked
+
+    def resign(self) -> None:
+        with contextlib.suppress(OSError):
+            self._lease.release(force=True)
+
+    def export(self, sweep: Sweep, board: Board) -> None:
+        """These are views, so their failure never fails a case."""
+        try:
+            if self._fingerprint(board) == self._exported:
+                return
+            if board.commands:
+                show_trials(self._layout.table, board.commands)
+            # After a purge the old file is the only copy of some results.
+            if board.catalog.count <= MAX_STUDY_ROWS and board.complete:
+                self._journal_for(sweep, board).update(board.trials)
+            self._exported = self._fingerprint(board)
+        except (OSError, FarmError) as error:
+            self._journal = None
+            if not self._complained:
+                self._note(f"study.log or table.dat could not be brought up to date: {error}")
+            self._complained = True
+
+    def _journal_for(self, sweep: Sweep, board: Board) -> Journal:
+        if self._journal is None or self._journal[0] is not sweep or self._journal[1] != board.epoch:
+            catalog = board.catalog
+            cases = (catalog.row(position)[1] for position in range(catalog.count if sweep.sheet else 0))
+            journal = Journal(self._layout.study, sweep, sweep.name or self._layout.root.name, filter(None, cases))
+            self._journal = sweep, board.epoch, journal
+        return self._journal[2]
+
+    def _fingerprint(self, board: Board) -> object:
+        sizes = [os.path.getsize(path) if path.exists() else -1 for path in (self._layout.study, self._layout.table)]
+        return id(board), board.news, sizes
+
+
+def is_exported(layout: Layout, sweep: Sweep) -> bool:
+    batch = newest_batch(layout)
+    return batch is not None and (sweep.adaptive or batch.header.rows <= MAX_STUDY_ROWS)
+
+
+def export_now(layout: Layout, idle: bool) -> None:
+    """Repair the exports from outside a worker. With the farm `idle`, any lease is a dead worker's."""
+    sweep = frozen_sweep(layout)
+    if sweep is None or not is_exported(layout, sweep) or not os.access(layout.root, os.W_OK):
+        return
+    exporter = Exporter(layout, warn)
+    try:
+        if exporter.lead() or idle:
+            board = Board(layout, sweep.objectives)
+            board.refresh()
+            exporter.export(sweep, board)
+    finally:
+        exporter.resign()
