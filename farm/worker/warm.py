@@ -27,6 +27,8 @@ def warm_launchers(
     note: Callable[[str], None] = warn,
 ) -> list[Launcher]:
     """One launcher per slot. `note` hears once of each reason for a cold start."""
+    if wrap and wrap(["true"], slot_envs[0], str(scratch)) == ["true"]:
+        wrap = None
     pool = Pool(modules, len(slot_envs), wrap, scratch, note)
     return [WarmLauncher(pool, slot, env, scratch) for slot, env in enumerate(slot_envs)]
 
@@ -44,9 +46,9 @@ class WarmLauncher:
             if sys.platform != "linux":
                 raise Cold("only Linux can safely fork a process that has loaded such libraries")
             command = read_command(launch.command, launch.cwd, {**self._env, **launch.env})
-            contained = bool(self.pool.wrap and self.pool.wrap(["true"], command.env, launch.cwd) != ["true"])
+            start = python_start(command, contained=self.pool.wrap is not None)
             own_variables = frozenset({*launch.env, "PWD", "OLDPWD"})
-            case = Case(command, python_start(command, contained), own_variables, launch.log, self._wish_file)
+            case = Case(command, start, own_variables, launch.log, self._wish_file)
             return WarmProcess(self, launch, case)
         except (Cold, OSError) as reason:
             self.explain(launch, reason)
@@ -86,6 +88,10 @@ class WarmProcess:
 
     def fileno(self) -> int:
         return self._events.fileno()
+
+    @property
+    def is_cold(self) -> bool:
+        return self._cold is not None
 
     def poll(self) -> Exit | None:
         if self._exit is None:
