@@ -35,7 +35,7 @@ def parse_duration(text: str) -> float | None:
 def checked(key: str, value: object) -> Any:
     """The value in the type that its key has."""
     if key not in key_types():
-        raise BadSetting(f"unknown key {key}; {_suggestion(key)}")
+        raise BadSetting(f"unknown key {key}; {suggestion(key)}")
     hint = key_types()[key]
     duration = bool(_DURATION_KEY.search(key))
     if duration and isinstance(value, str) and (seconds := parse_duration(value)) is not None:
@@ -120,7 +120,7 @@ def _check_variables(variables: dict[str, str]) -> None:
             raise BadSetting(f"env.variables: {name} looks like a secret, and a farm stores none; move it to .env")
 
 
-def _suggestion(key: str) -> str:
+def suggestion(key: str) -> str:
     from difflib import get_close_matches
 
     section, _, name = key.rpartition(".")

@@ -13,7 +13,7 @@ import farm_templates
 from farm.errors import FarmError, say
 from farm.settings import Settings
 from farm.settings.values import VARIABLE_NAME
-from farm.site.activation import conda_script, find_conda, last_lines, venv_script
+from farm.site.activation import conda_script, conda_variables, find_conda, last_lines, venv_script
 from farm.site.node import local_disk, once
 from farm.site.packed import requirement_lines, wheelhouse_options
 from farm.site.paths import expand, fingerprint, resolve
@@ -46,6 +46,12 @@ def without_host_software(env: Mapping[str, str]) -> dict[str, str]:
     if env.get("CUDA_VISIBLE_DEVICES"):  # Enroot brings in the driver only when this is set
         kept.setdefault("NVIDIA_VISIBLE_DEVICES", "all")
     return kept
+
+
+def conda_variables_of_host(settings: Settings, project: Path, env: Mapping[str, str]) -> dict[str, str]:
+    name = expand(settings.env.conda or "", env, "env.conda")
+    prefix = find_conda(name, project, env) if name else None
+    return conda_variables(prefix) if prefix else {}
 
 
 class Container:

@@ -119,9 +119,9 @@ def enter(layout: Layout, settings: Settings, project: Path, site: dict[str, Any
         env = load_modules(wanted.compute_modules if "SLURM_JOB_ID" in env else (), env, "env.compute_modules")
     host = env | read_dotenv(settings, project, env)  # what paths in the settings may refer to
     if settings.container.image:
-        from farm.site.container import without_host_software
+        from farm.site.container import conda_variables_of_host, without_host_software
 
-        inherited, env = env, without_host_software(env)
+        inherited, env = env, without_host_software(env) | conda_variables_of_host(settings, project, host)
     elif wanted.conda or wanted.venv or wanted.requirements:
         env = _activate(settings, project, site, env, host)
 

@@ -17,7 +17,7 @@ def test_plain_assignments_start_no_shell(tmp_path, monkeypatch):
     monkeypatch.setattr(subprocess, "run", None)
     loaded = load(
         tmp_path,
-        '#!/bin/bash\n\nexport NJOBS_MAX=500  # at most\n  WHOLE_NODE="1"\nexport NWHOLE=\'64\';\nexport OTHER=/a/b\n'
+        "#!/bin/bash\n\nexport NJOBS_MAX=500  # at most\n  WHOLE_NODE=\"1\"\nexport NWHOLE='64';\nexport OTHER=/a/b\n"
         "RUNTIME_MIN=60\nRUNTIME_MAX=600\ndt_failed=2.5\nN_failed_max=9\n# N_failed_max=1",
     )
     job, case = loaded.job, loaded.case
