@@ -6,6 +6,7 @@ process has gone, and raises `SchedulerSilent` whenever it cannot tell.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from farm.errors import FarmError
 from farm.settings import Settings
@@ -18,9 +19,15 @@ class SchedulerSilent(FarmError):
 
 
 class Backend(ABC):
+    carries_on: ClassVar[bool] = False  # its jobs go through --auto's rounds and final.sh themselves
+
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self.layout = layout
         self.settings = settings
+
+    def most_jobs(self) -> tuple[int, str] | None:
+        """The site's limit on the jobs of one submission, and its name."""
+        return None
 
     @abstractmethod
     def describe(self, submission: Submission) -> str:

@@ -1,0 +1,1 @@
+"""What the commands do, and `Farm`, which offers the same to Python."""

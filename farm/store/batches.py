@@ -98,10 +98,13 @@ def newest_batch(layout: Layout) -> Batch | None:
     return Batch(layout, number) if number else None
 
 
-def publish(layout: Layout, number: int, header: Header, entries: "array[int]", catalog: Catalog | None) -> bool:
-    """False if somebody else has published this number."""
+def publish(
+    layout: Layout, number: int, header: Header, entries: "array[int]", catalog: Catalog | None, first_for: str = ""
+) -> bool:
+    """False if somebody else has published this number. The worker `first_for` has claimed the first entry already."""
     files = {"batch.json": json.dumps(asdict(header)).encode(), "entries": entries.tobytes()}
-    files |= {f"cursor{lane}/{START}": b"" for lane in range(header.lanes)}
+    files[f"cursor0/1.{first_for}" if first_for else f"cursor0/{START}"] = b""
+    files |= {f"cursor{lane}/{START}": b"" for lane in range(1, header.lanes)}
     files |= catalog.files() if catalog else {}
     layout.batches.mkdir(exist_ok=True)
     return publish_directory(layout.batches / f"{number:06d}", files)

@@ -12,6 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from farm.errors import FarmError
 from farm.store.files import purged, read_listed
 
 
@@ -56,6 +57,11 @@ class Catalog:
         """Where a case that is now in the table stands."""
         line = self.lines[case_id] if 0 < case_id < len(self.lines) else 0
         return line - 1 if 0 < line <= self.count else None
+
+    def require(self, case_id: int) -> int:
+        if (position := self.position(case_id)) is None:
+            raise FarmError(f"There is no case {case_id}. `farm cases` lists them.")
+        return position
 
     def row(self, position: int) -> tuple[str, dict[str, Any] | None]:
         if "commands" not in self.__dict__:

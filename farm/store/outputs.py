@@ -128,8 +128,8 @@ def made_progress(layout: Layout, record: Record) -> bool:
 def _changed_since(directory: Path, started: float) -> bool:
     for parent, folders, files in os.walk(directory):
         if parent == str(directory):  # farm and W&B write these whatever the case does
-            folders[:] = [name for name in folders if name != "wandb"]
-            files = [name for name in files if name != "params.json"]
+            folders[:] = [name for name in folders if name not in ("wandb", "comet")]
+            files = [name for name in files if name not in ("params.json", "wandb-config.yaml")]
         for name in files:
             try:
                 if os.lstat(f"{parent}/{name}").st_mtime >= started - 0.02:  # file times come from a coarser clock

@@ -4,12 +4,13 @@ from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from farm.errors import FarmError
 from farm.settings import Settings
 from farm.store.batches import ENTRY_WIDTH, Batch, Header, lanes_for, newest_batch, publish
 from farm.store.history import History
 from farm.store.layout import Layout
 from farm.store.outputs import made_progress
-from farm.store.records import DONE, FAILED, INTERRUPTED, PENDING, Tally
+from farm.store.records import DONE, FAILED, INTERRUPTED, PENDING, Tally, usual_seconds
 from farm.store.source import Source, frozen_source
 from farm.store.state import Census, State, positions_of
 
@@ -25,12 +26,22 @@ class Plan:
     since: int | None = None
     skip: list[int] | None = None
     stopped: str = ""
+    first_for: str = ""  # the worker that is to run the first case
 
 
 def observe(layout: Layout, source: Source, batch: Batch | None, history: History, census: Census) -> State:
-    positions = [cursor.read()[0] for cursor in batch.cursors] if batch else []
+    cursors = [cursor.read() for cursor in batch.cursors] if batch else []
     history.refresh()
-    return State(layout, source.catalog, batch, positions, history, census)
+    return State(layout, source.catalog, batch, cursors, history, census)
+
+
+def refuse_if_purged(state: State) -> None:
+    """Work whose record has vanished must not pass for work not done."""
+    if missing := state.missing:
+        raise FarmError(
+            f"The records of {len(missing)} worker(s) are missing, such as {state.layout.ledger / missing[0]}. Was the "
+            "scratch space purged? Restore them from a copy, or run their cases again with `farm resubmit --forget`."
+        )
 
 
 def commit(
@@ -54,7 +65,11 @@ def commit(
             return None
         if batch and [cursor.close() for cursor in batch.cursors] != state.positions:  # workers claimed meanwhile
             state = observe(layout, source, batch, history, census)
-            plan = choose(state) or carry_over(state)
+            try:
+                plan = choose(state) or carry_over(state)
+            except FarmError:
+                _publish(layout, source, state, carry_over(state))  # or the workers would find the queue closed
+                raise
         if _publish(layout, source, state, plan):
             return plan
 
@@ -77,7 +92,8 @@ def _publish(layout: Layout, source: Source, state: State, plan: Plan) -> bool:
         stopped=plan.stopped,
         skip=plan.skip if plan.skip is not None else last.skip if last else [],
     )
-    return publish(layout, number, header, _entries(state, plan), None if frozen else source.catalog)
+    catalog = None if frozen else source.catalog
+    return publish(layout, number, header, _entries(state, plan), catalog, plan.first_for)
 
 
 def _entries(state: State, plan: Plan) -> "array[int]":
@@ -110,21 +126,15 @@ def sample_durations(state: State) -> list[float]:
     return durations
 
 
-def usual_seconds(durations: Iterable[float]) -> float:
-    """Seven cases in eight finish within this time."""
-    ordered = sorted(durations)
-    return ordered[len(ordered) * 7 // 8] if ordered else 0.0
-
-
-def plan_for(state: State, positions: Iterable[int], without: Iterable[int] = ()) -> Plan:
-    """Those cases, then what is still queued, less any that a live worker has."""
+def plan_for(state: State, positions: Iterable[int], without: Iterable[int] = (), carry: bool = True) -> Plan:
+    """Those cases, then, with `carry`, what is still queued, less any that a live worker has."""
     catalog = state.catalog
     free = bytearray([1]) * catalog.count
     for case_id in (*state.running, *state.held, *without):
         if (position := catalog.position(case_id)) is not None:
             free[position] = 0
     chosen = []
-    for group in (positions, _still_queued(state)):
+    for group in (positions, _still_queued(state) if carry else ()):
         for position in group:
             if free[position]:
                 free[position] = 0
@@ -185,4 +195,5 @@ def plan_due(state: State, settings: Settings, untried: bool = False) -> Plan | 
     if untried:
         others += positions_of(state.outcomes, PENDING)
     plan = plan_for(state, resumed + others + retried, header.skip)
-    return replace(plan, tallies=tallies, stalled=stalled)
+    queued = set(state.queued) if stalled else set()  # the user has asked for these again
+    return replace(plan, tallies=tallies, stalled=[case_id for case_id in stalled if case_id not in queued])

@@ -11,6 +11,7 @@ X json                         the worker has left, and none of its cases runs
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -129,6 +130,12 @@ class Values(NamedTuple):
     def decode(cls, line: bytes) -> "Values":
         _, case_id, generation, attempt, rest = line.split(b" ", 4)
         return cls(int(case_id), int(generation), int(attempt), json.loads(rest))
+
+
+def usual_seconds(durations: Iterable[float]) -> float:
+    """Seven cases in eight finish within this time."""
+    ordered = sorted(durations)
+    return ordered[len(ordered) * 7 // 8] if ordered else 0.0
 
 
 compact = json.JSONEncoder(separators=(",", ":"), default=str).encode

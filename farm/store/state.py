@@ -7,6 +7,7 @@ from functools import cached_property
 
 from farm.store.batches import Batch
 from farm.store.catalog import Catalog
+from farm.store.cursor import CLOSED
 from farm.store.history import History, Worker
 from farm.store.layout import Layout
 from farm.store.records import INTERRUPTED, PENDING, RUNNING, STATES
@@ -30,24 +31,30 @@ class Census:
 
 
 class State:
-    """`positions` are those of the newest batch's cursors, read before `history` was refreshed."""
+    """`cursors` are those of the newest batch, read before `history` was refreshed."""
 
     def __init__(
         self,
         layout: Layout,
         catalog: Catalog,
         batch: Batch | None,
-        positions: list[int],
+        cursors: list[tuple[int, str]],
         history: History,
         census: Census,
     ) -> None:
         self.layout = layout
         self.catalog = catalog
         self.batch = batch
-        self.positions = positions
+        self.positions = [position for position, _ in cursors]
+        self._claimers = {who for position, who in cursors if position and who != CLOSED}
         self.history = history
         self.census = census
         history.reach(catalog.highest_id)
+
+    @property
+    def missing(self) -> list[str]:
+        """Workers that are known to have had records, and have none now."""
+        return sorted(self.history.missing | (self._claimers - {worker.name for worker in self.history.workers}))
 
     @cached_property
     def live_workers(self) -> dict[str, Worker]:

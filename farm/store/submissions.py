@@ -15,7 +15,7 @@ Role = Literal["workers", "successor", "final", "command"]
 
 @dataclass(frozen=True)
 class Submission:
-    token: str  # lower-case letters and digits; sorts by time
+    token: str  # lower-case letters and digits
     backend: str
     role: Role
     script: str  # relative to the farm
@@ -24,8 +24,10 @@ class Submission:
     settings: dict[str, Any] = field(default_factory=dict)  # as resolved when submitted
     site: dict[str, Any] = field(default_factory=dict)
     request: dict[str, Any] = field(default_factory=dict)  # what the user asked for, so that it can be repeated
+    auto: bool = False
     one_case: bool = False  # each job runs a single case
     time_limit: float | None = None  # seconds
+    gpus: float = 0  # for each job
     batch: int = 0  # the newest when it was submitted
     idle_rounds: int = 0  # rounds before this one in which nothing advanced
     created: float = 0.0
@@ -94,7 +96,7 @@ def read_submissions(layout: Layout, token: str | None = None) -> list[Submissio
                 stored = json.loads((layout.submissions / f"{name[0]}.json").read_bytes())
                 stored |= {"job_id": job_ids.get(name[0]), "home": tuple(stored["home"])}
                 submissions.append(Submission(**{key: value for key, value in stored.items() if key in known}))
-    return submissions
+    return sorted(submissions, key=lambda submission: submission.created)
 
 
 def possibly_live(layout: Layout, submissions: list[Submission]) -> list[Submission]:

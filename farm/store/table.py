@@ -75,7 +75,9 @@ def parse_table(
     counted = numbers[: len(given)] == list(range(1, len(given) + 1))
     if ids == "auto" and not _are_ids(given, counted, rows_are_commands, before):
         note = f"took the numbers that start the rows of {name} as arguments, since they are not the row numbers."
-        return Table(rows, None, "arguments", f'{note} If they are case ids, set ids = "yes" under [table] in farm.toml.')
+        return Table(
+            rows, None, "arguments", f'{note} If they are case ids, set ids = "yes" under [table] in farm.toml.'
+        )
     _check_ids(numbers, given, rows, text, name)
     note = f"took the numbers that start the rows of {name} as case ids."
     note += ' If they are arguments, set ids = "no" under [table] in farm.toml.'

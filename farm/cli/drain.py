@@ -1,0 +1,13 @@
+"""farm drain"""
+
+import click
+
+from farm.cli.common import this_farm
+
+
+@click.command("drain")
+def command() -> None:
+    """Let running cases end, start no more, and end --auto."""
+    from farm.manager.stopping import drain
+
+    drain(this_farm())

@@ -1,0 +1,34 @@
+"""farm init"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from farm.cli.common import farm_directory
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("init")
+@click.argument("directory", type=click.Path(path_type=Path))
+@click.option("--table", type=_FILE, help="A file with one command on each line.")
+@click.option(
+    "--sweep", type=_FILE, help="A W&B sweep file, or a spreadsheet (CSV, TSV, xlsx) with a row for each case."
+)
+@click.option("--command", help="For a spreadsheet: the command, with {column} for each value.")
+@click.option("--count", type=int, help="The number of cases of a sweep. Overrides run_cap.")
+@click.option("--seed", type=int, help="Makes a random sweep repeatable.")
+@click.option("--time", help="Each job's time limit, such as 3:00:00.")
+@click.option("--account", help="The SLURM account to charge.")
+@click.option("--gpus", help="GPUs for each job: 1, or a100:2.")
+@click.option("--lean", is_flag=True, help="No directory or file for each case.")
+@click.option("--template", help="Start from a ready-made sweep: qlora.")
+@click.option("--site", help="A cluster's profile, by name or path.")
+@click.option("--dry-run", is_flag=True, help="Show the rows, and write nothing.")
+def command(directory: Path, dry_run: bool, **recipe: Any) -> None:
+    """Make a farm in DIRECTORY. With no table or sweep, it holds a small example."""
+    from farm.manager.creating import Recipe, create
+
+    base = farm_directory()
+    click.echo(create(directory if base == Path.cwd() else base / directory, Recipe(**recipe), dry_run), nl=False)

@@ -1,0 +1,18 @@
+"""farm status"""
+
+import click
+
+from farm.cli.common import json_option, observe
+
+
+@click.command("status")
+@json_option
+def command(as_json: bool) -> None:
+    """Show the progress, the failures by cause, and what to type next."""
+    from farm.manager.status import status_of
+    from farm.views.json_text import json_text
+    from farm.views.status import status_text
+
+    observer = observe()
+    status = status_of(observer, observer.look())
+    click.echo(json_text(status, indent=2) if as_json else status_text(status))

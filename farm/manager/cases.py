@@ -1,0 +1,112 @@
+"""All that is known of single cases."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from farm.store.batches import Batch
+from farm.store.layout import Layout
+from farm.store.outputs import Summary, log_path, summarise
+from farm.store.records import STATES, WORKER_LOST, Record
+from farm.store.state import State
+
+
+@dataclass
+class Case:
+    layout: Layout
+    id: int
+    generation: int
+    state: str
+    command: str  # empty for a trial that is yet to be chosen
+    params: dict[str, Any] | None
+    attempts: list[Record]  # of this generation, oldest first
+
+    @property
+    def last(self) -> Record | None:
+        return self.attempts[-1] if self.attempts else None
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarise(self.layout, self.attempts)
+
+    def to_json(self, hosts: dict[str, str]) -> dict[str, Any]:
+        history = [_attempt_json(self.layout, record, hosts) for record in self.attempts]
+        shared = ("exit_code", "reason", "host", "duration", "peak_memory")
+        return {
+            "id": self.id,
+            "state": self.state,
+            "command": self.command,
+            "attempts": self.last.attempt if self.last else 0,
+            **{name: history[-1][name] if history else None for name in shared},
+            "params": self.params or {},
+            "metrics": {name: value for name, value in self.summary.last.items() if name != "_step"},
+            "generation": self.generation,
+            "history": history,
+        }
+
+
+def _attempt_json(layout: Layout, record: Record, hosts: dict[str, str]) -> dict[str, Any]:
+    return {
+        "attempt": record.attempt,
+        "state": record.state,
+        "reason": record.reason,
+        "exit_code": record.exit_code,
+        "signal": record.signal,
+        "host": hosts.get(record.worker),
+        "started": record.started or None,
+        "duration": record.duration,
+        "peak_memory": record.peak_memory,
+        "note": record.extra.get("note"),
+        "log": log_path(layout, record).removeprefix(f"{layout.root}/"),
+    }
+
+
+def hosts_of(state: State) -> dict[str, str]:
+    return {worker.name: worker.about["host"] for worker in state.history.workers if "host" in worker.about}
+
+
+def attempts_of(state: State, case_id: int) -> list[Record]:
+    """Of every generation. One that never ended and is not running was lost with its worker."""
+    attempts = state.history.attempts(case_id)
+    for record in attempts:
+        if record.state == "running" and (record is not attempts[-1] or case_id not in state.running):
+            record.state, record.reason = "interrupted", WORKER_LOST
+    return attempts
+
+
+def case_of(state: State, case_id: int) -> Case:
+    position = state.catalog.require(case_id)
+    generation = state.catalog.generations[position]
+    attempts = [record for record in attempts_of(state, case_id) if record.generation == generation]
+    return _case(state, case_id, generation, STATES[state.codes[position]], state.catalog.row(position), attempts)
+
+
+def _case(state: State, case_id: int, generation: int, name: str, row: tuple[str, Any], attempts: list[Record]) -> Case:
+    command, params = row
+    if not command and (choice := state.history.choice(case_id, generation)):
+        command, params = choice.command, choice.params
+    return Case(state.layout, case_id, generation, name, command, params, attempts)
+
+
+def cases_of(state: State, ids: Iterable[int] | None = None) -> Iterator[Case]:
+    """By default all, by id."""
+    for case_id in sorted(state.catalog.ids[: state.catalog.count]) if ids is None else ids:
+        yield case_of(state, case_id)
+
+
+def old_cases(state: State) -> Iterator[Case]:
+    """The results of rows that have since been changed, removed or run afresh, each with the row as it was."""
+    catalog, history = state.catalog, state.history
+    batches: dict[int, Batch] = {}
+    for position, case_id in sorted(enumerate(catalog.ids), key=lambda pair: pair[1]):
+        current = catalog.generations[position] if position < catalog.count else None
+        if not history.codes[case_id] or (case_id not in history.earlier and history.generations[case_id] == current):
+            continue
+        attempts = attempts_of(state, case_id)
+        for generation in sorted({record.generation for record in attempts} - {current or 0}):
+            if generation not in batches:  # a generation is the number of the batch that first held the row
+                batches[generation] = Batch(state.layout, generation)
+            then = batches[generation].catalog
+            own = [record for record in attempts if record.generation == generation]
+            yield _case(state, case_id, generation, own[-1].state, then.row(then.lines[case_id] - 1), own)

@@ -1,0 +1,144 @@
+"""init: makes a farm that runs as it stands."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import farm_templates
+from farm.backends.directives import parse_time
+from farm.errors import FarmError, say, warn
+from farm.manager.selection import counted
+from farm.settings import Settings, load_settings
+from farm.settings.profiles import site_reference
+from farm.store.identity import create_identity
+from farm.store.layout import Layout
+from farm.store.table import parse_table, read_table_bytes
+
+TEMPLATES = Path(farm_templates.__file__).parent
+FIVE_FILES = ("table.dat", "job_script.sh", "single_case.sh", "resubmit_script.sh", "config.h")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    table: Path | None = None
+    sweep: Path | None = None
+    command: str | None = None  # for the rows of a spreadsheet
+    count: int | None = None
+    seed: int | None = None
+    time: str | None = None
+    account: str | None = None
+    gpus: str | None = None
+    lean: bool = False
+    template: str | None = None
+    site: str | None = None
+
+
+def create(directory: Path, recipe: Recipe, dry_run: bool = False) -> str:
+    """Nothing is written until all has been checked. A dry run returns the rows and writes nothing."""
+    layout, project = Layout(directory.resolve()), Path.cwd()
+    template = _template_files(recipe.template)
+    files = {name: (TEMPLATES / name).read_bytes() for name in FIVE_FILES} | template
+    _refuse_to_overwrite(layout, directory, list(files))
+    given = {"site": recipe.site, "job.time": recipe.time, "job.account": recipe.account, "job.gpus": recipe.gpus}
+    files["job_script.sh"] = _job_script(files["job_script.sh"].decode(), load_settings(layout.root, given)).encode()
+    if settings := _settings_file(files.get("farm.toml", b"").decode(), recipe):
+        _refuse_to_overwrite(layout, directory, ["farm.toml"])
+        files["farm.toml"] = settings.encode()
+
+    sweep = recipe.sweep or (TEMPLATES / str(recipe.template) / "sweep.yaml" if "sweep.yaml" in template else None)
+    if recipe.table and recipe.sweep:
+        raise FarmError("Give either --table or --sweep, not both.")
+    if sweep and not recipe.table:
+        from farm.manager.sweeps import sweep_files
+
+        made, count = sweep_files(layout, project, sweep, recipe.count, recipe.seed, recipe.command)
+        _refuse_to_overwrite(layout, directory, list(made))
+        files |= made
+    else:
+        if not (recipe.count is None and recipe.seed is None and recipe.command is None):
+            raise FarmError("--count, --seed and --command belong to a sweep. Name one with --sweep FILE.")
+        files.pop("sweep.yaml", None)
+        if recipe.table:
+            files["table.dat"] = read_table_bytes(recipe.table)
+        count = _count_rows(files["table.dat"], recipe.table)
+
+    if dry_run:
+        say(f"{directory} would hold {count:,} cases.")
+        return os.fsdecode(files["table.dat"])
+    _write(layout, files, project)
+    say(f"Made {directory} with {counted(count, 'case')}.")
+    say(f"Next: cd {shlex.quote(str(directory))}; farm submit {min(count, 4)}")
+    return ""
+
+
+def _refuse_to_overwrite(layout: Layout, directory: Path, names: list[str]) -> None:
+    if layout.root.exists() and not layout.root.is_dir():
+        raise FarmError(f"{directory} exists and is not a directory. Choose another name.")
+    if present := [name for name in (".farm", *names) if os.path.lexists(layout.root / name)]:
+        raise FarmError(f"{directory} already holds {present[0]}, and init never overwrites. Choose another name.")
+
+
+def _template_files(name: str | None) -> dict[str, bytes]:
+    if name is None:
+        return {}
+    known = sorted(path.parent.name for path in TEMPLATES.glob("*/sweep.yaml"))
+    if name not in known:
+        raise FarmError(f"There is no template {name!r}. Choose from: {', '.join(known)}.")
+    return {path.name: path.read_bytes() for path in (TEMPLATES / name).iterdir() if path.is_file()}
+
+
+def _job_script(script: str, settings: Settings) -> str:
+    job = settings.job
+    if job.time:
+        parse_time(job.time)
+    if job.gpus and not re.fullmatch(r"([\w.+-]+:)?\d+(\.\d+)?", job.gpus):
+        raise FarmError(f"--gpus {job.gpus}: give a number, or a type and a number such as a100:2.")
+    if job.account and not re.fullmatch(r"[\w.@+-]+", job.account):
+        raise FarmError(f"--account {job.account!r}: an account's name has no spaces or quotes.")
+    gres = f"gpu:{job.gpus}" if job.gpus not in (None, "0") else None
+    for option, value in (("time", job.time), ("account", job.account), ("gres", gres)):
+        if value:
+            script = re.sub(rf"(?m)^#?#SBATCH --{option}=.*\n", "", script)
+            script = re.sub(r"(?m)^(?=# To switch|#SBATCH)", f"#SBATCH --{option}={value.strip()}\n", script, count=1)
+    return script
+
+
+def _settings_file(text: str, recipe: Recipe) -> str:
+    if recipe.lean:
+        line = "[case]\nlean = true  # no directory or file for each case\n"
+        text = text.replace("[case]\n", line) if "[case]\n" in text else f"{text}\n{line}".lstrip()
+    if recipe.site:
+        text = f"site = {json.dumps(site_reference(recipe.site), ensure_ascii=False)}\n\n{text}".rstrip() + "\n"
+    return text
+
+
+def _count_rows(data: bytes, path: Path | None) -> int:
+    table = parse_table(data, name=str(path or "table.dat"))
+    if not table.commands:
+        raise FarmError(f"{path} has no rows. Write one command on each line.")
+    if table.note:
+        warn(table.note)
+    return len(table.commands)
+
+
+def _write(layout: Layout, files: dict[str, bytes], project: Path) -> None:
+    existed = layout.root.exists()
+    try:
+        layout.state.mkdir(parents=True)  # of two inits at once, the second stops here
+    except FileExistsError:
+        raise FarmError(f"{layout.root} is a farm already.") from None
+    try:
+        for name, data in files.items():
+            mode = 0o777 if name.endswith(".sh") else 0o666
+            with open(os.open(layout.root / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+                file.write(data)
+        create_identity(layout, os.path.relpath(project, layout.root))
+    except BaseException:
+        for name in files:
+            (layout.root / name).unlink(missing_ok=True)
+        shutil.rmtree(layout.state if existed else layout.root, ignore_errors=True)
+        raise

@@ -1,0 +1,139 @@
+"""kill, drain and prune."""
+
+import os
+import time
+from collections.abc import Callable
+
+from farm.backends.census import cancel_jobs, take_census
+from farm.errors import FarmError, say, warn
+from farm.manager.looking import Observer
+from farm.manager.selection import Ids, counted, format_ids, select
+from farm.settings import Settings, load_settings
+from farm.store.batches import newest_batch
+from farm.store.farm_log import note
+from farm.store.files import publish_directory, write_atomically
+from farm.store.history import History
+from farm.store.layout import Layout
+from farm.store.ledger import RECORDS, exit_line
+from farm.store.planning import Plan, carry_over, commit
+from farm.store.state import Census, State
+from farm.store.submissions import give_up_on
+
+_NOTICE_SECONDS = 10.0  # for a worker to hear of a stop, and the scheduler to see it end
+
+
+def lenient_settings(layout: Layout) -> Settings:
+    """A slip in farm.toml must not keep anybody from stopping their jobs."""
+    try:
+        return load_settings(layout.root)
+    except FarmError:
+        return Settings()
+
+
+def kill(layout: Layout, settings: Settings, forget: bool = False) -> None:
+    _stop_queue(layout, "kill")
+    census = take_census(layout)
+    if forget:
+        _forget_unreachable(layout, census)
+        census = take_census(layout)
+    if not census.jobs and not census.silence:
+        say("No job of this farm is live.")
+        return
+    cancel_jobs(layout, census, census.jobs)
+    note(layout, "Stopped with `farm kill`.")
+    if census.silence:
+        raise FarmError(
+            f"{census.silence[0]} Running workers will stop by themselves. If you know that the jobs have ended, "
+            "`farm kill --forget` takes your word for it."
+        )
+    say(
+        f"Cancelled {counted(len(census.jobs), 'job')}. Running cases have {settings.case.grace:g} s to save their work."
+    )
+    cancelled = {job.token for job in census.jobs}
+
+    def all_gone() -> bool:
+        now = take_census(layout)
+        if late := [job for job in now.jobs if job.token not in cancelled]:  # of a round that was being submitted
+            if (batch := newest_batch(layout)) and not batch.header.stopped:
+                return True  # the user has resubmitted
+            cancel_jobs(layout, now, late)
+            cancelled.update(job.token for job in late)
+        return not now.jobs
+
+    if not _within(settings.case.grace + _NOTICE_SECONDS, all_gone):
+        warn("some jobs are still ending; `farm jobs` lists them.")
+
+
+def kill_cases(layout: Layout, settings: Settings, cases: Ids) -> None:
+    observer = Observer(layout, settings)
+    before = observer.look()
+    ids = select(before.catalog, cases)
+
+    def without_them(state: State) -> Plan:
+        plan = carry_over(state, without=ids)
+        plan.skip = sorted({*ids, *(state.batch.header.skip if state.batch else ())})
+        return plan
+
+    commit(layout, observer.history, before.census, without_them)
+    note(layout, f"Stopped with `farm kill --cases {format_ids(ids)}`.")
+    say(f"Stopping {format_ids(ids)}. They run again on `farm resubmit`.")
+    if not _within(settings.case.grace + _NOTICE_SECONDS, lambda: observer.look(before.census).running.isdisjoint(ids)):
+        warn("some are still ending; `farm status` shows when they have.")
+
+
+def drain(layout: Layout) -> None:
+    _stop_queue(layout, "drain")
+    census = take_census(layout)
+    cancel_jobs(layout, census, [job for job in census.jobs if job.state == "queued"], queued_only=True)
+    if census.jobs:
+        note(layout, "Stopped with `farm drain`.")
+    say("Running cases will finish, and no other will start. `farm resubmit` goes on from there.")
+
+
+def prune(layout: Layout) -> None:
+    census = take_census(layout)
+    if census.silence:
+        raise FarmError(census.silence[0])
+    queued = [job for job in census.jobs if job.state == "queued"]
+    cancel_jobs(layout, census, queued, queued_only=True)
+    chain = " That ends --auto too." if set(queued) & set(census.jobs_of("successor")) else ""
+    say(f"Dropped {counted(len(queued), 'queued job')}.{chain}")
+
+
+def _stop_queue(layout: Layout, how: str) -> None:
+    def empty(state: State) -> Plan | None:
+        stopped = state.batch and state.batch.header.stopped == "kill" and not state.batch.header.count
+        return None if stopped else Plan(stopped=how)
+
+    try:
+        commit(layout, History(layout), Census(), empty)
+    except (FarmError, OSError) as error:  # on a full disk or a purged farm, the jobs must still be cancelled
+        warn(f"could not mark the queue as stopped: {error}")
+
+
+def _within(seconds: float, condition: Callable[[], bool]) -> bool:
+    give_up, pause = time.monotonic() + seconds, 0.05
+    while not condition():
+        if time.monotonic() > give_up:
+            return False
+        time.sleep(pause := min(3.0, pause * 1.6))
+    return True
+
+
+def _forget_unreachable(layout: Layout, census: Census) -> None:
+    live = {job.token for job in census.jobs}
+    for submission in census.submissions:
+        elsewhere = submission.backend == "local" and submission.host != os.uname().nodename
+        if submission.token in census.unanswered or (elsewhere and submission.token in live):
+            give_up_on(layout, submission)
+
+
+def forget_missing(layout: Layout, settings: Settings) -> None:
+    """Accept that some workers' records are gone, so that their cases count as not yet tried."""
+    for worker in Observer(layout, settings).look().missing:
+        layout.ledger.mkdir(exist_ok=True)
+        records = exit_line("purged").encode()
+        if not publish_directory(layout.ledger / worker, {RECORDS: records}):
+            write_atomically(layout.ledger / worker / RECORDS, records)
+        layout.snapshot.unlink(missing_ok=True)
+        note(layout, f"The records of worker {worker} were lost; its cases run again.")

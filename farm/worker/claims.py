@@ -1,0 +1,150 @@
+"""A worker's side of the queue: claiming cases, giving them back, and queueing what has become due."""
+
+import random
+import time
+from collections import deque
+
+from farm.errors import FarmError
+from farm.store import hints
+from farm.store.batches import Batch, Entry, newest_number
+from farm.store.ledger import LedgerWriter
+from farm.worker.job import JobContext
+
+_MOST_AT_ONCE = 64
+_CLAIM_SECONDS = 0.1  # of work to claim at once
+_WAIT_FOR_HOLDERS = 3.0
+_WAIT_FOR_BATCH = 30.0
+
+
+class Claims:
+    def __init__(self, job: JobContext, ledger: LedgerWriter) -> None:
+        self._job, self._layout, self._ledger = job, job.layout, ledger
+        self.batch: Batch | None = None
+        self._lanes: list[int] = []  # that may have cases left
+        self._held: deque[Entry] = deque()
+        self._at_once = 1
+        self._holding = False
+        self._closed = False
+        self._idle_since: float | None = None
+        self.expecting = False  # nothing is to be had now, but something may be soon
+        self._due = job.restarts > 0  # whatever our predecessor left
+
+    def is_empty(self) -> bool:
+        return not self._held
+
+    def take(self, usual_seconds: float | None) -> Entry | None:
+        """The next case, of `self.batch`. `usual_seconds` is how long recent cases took."""
+        if not self._held:
+            affordable = int(_CLAIM_SECONDS / max(usual_seconds, 1e-4)) if usual_seconds is not None else 1
+            self._at_once = 1 if affordable < 4 else min(affordable, 2 * self._at_once, _MOST_AT_ONCE)
+            while not self._claim():
+                if not self._move_on() and not self._refill():
+                    return None
+            self._idle_since = None
+        return self._held.popleft()
+
+    def hand_over(self, batch: Batch) -> None:
+        """Take the first entry of a batch that was published with it claimed for us."""
+        self.batch = batch
+        self._held.append(batch.entry(0, 0))
+
+    def give_back(self) -> None:
+        if self._held and self.batch:
+            while self._held:
+                self._ledger.release(self._held.popleft().id, self.batch.number)
+            self._ledger.flush(sync=True)
+            self.hint_due()
+        self._at_once = 1
+        self._hold(False)
+
+    def hint_due(self) -> None:
+        """The ledger has something for `plan_due`."""
+        hints.leave_hint(self._layout, hints.DUE, self._job.name)
+
+    def _claim(self) -> bool:
+        while self.batch and self._lanes:
+            lane, header = self._lanes[-1], self.batch.header
+            sharers = max(1, header.workers // header.lanes)
+            positions = self.batch.cursors[lane].claim(self._job.name, self._at_once, sharers)
+            if positions:
+                self._held.extend(self.batch.entry(lane, position) for position in positions)
+                self._hold(len(positions) > 1)
+                return True
+            self._closed = positions is None
+            self._lanes = [] if self._closed else self._lanes[:-1]
+        self._hold(False)
+        return False
+
+    def _hold(self, holding: bool) -> None:
+        if holding != self._holding:
+            self._holding = holding
+            (hints.leave_hint if holding else hints.remove_hint)(self._layout, hints.HOLDING, self._job.name)
+
+    def _move_on(self) -> bool:
+        number = newest_number(self._layout)
+        if number <= (self.batch.number if self.batch else 0):
+            return False
+        self.batch = Batch(self._layout, number)
+        self._ledger.join(number)
+        self._lanes = random.SystemRandom().sample(range(self.batch.header.lanes), self.batch.header.lanes)
+        self._closed, self._idle_since = False, None
+        return True
+
+    def _refill(self) -> bool:
+        """With the queue empty: true if there is a new batch to look at."""
+        self.expecting = False
+        if self.batch is None or self.batch.header.stopped:
+            return False
+        self._idle_since = self._idle_since or time.monotonic()
+        waited = time.monotonic() - self._idle_since
+        found = hints.read_hints(self._layout)
+        if self._closed and waited < _WAIT_FOR_BATCH:
+            self.expecting = True
+            return False
+        taken = hints.DUE in found and hints.take_due(self._layout, found[hints.DUE], self._job.name)
+        if taken or self._due or self._closed:  # whoever closed the batch was killed before publishing the next
+            self._due = self._closed = False
+            self._queue_due()
+            return True
+        if hints.DUE in found or hints.PLANNING in found:
+            self.expecting = waited < _WAIT_FOR_BATCH
+        elif hints.HOLDING in found:
+            self.expecting = waited < _WAIT_FOR_HOLDERS
+        if self._move_on():  # the planner may have finished between our two looks
+            return True
+        if not self.expecting:
+            self._drop_queued_jobs(self.batch.number)
+        return False
+
+    def _queue_due(self) -> None:
+        from farm.store.history import History
+        from farm.store.planning import Plan, commit, plan_due
+        from farm.store.state import Census, State
+
+        def choose(state: State) -> Plan | None:
+            plan = plan_due(state, self._job.settings)
+            return plan if plan and plan.positions else None
+
+        try:
+            history = History(self._layout)
+            history.refresh()
+            if not history.missing:
+                commit(self._layout, history, Census(), choose)
+        finally:
+            hints.remove_hint(self._layout, hints.PLANNING, self._job.name)
+
+    def _drop_queued_jobs(self, batch: int) -> None:
+        """One worker for each batch asks the scheduler, once."""
+        if not hints.leave_hint(self._layout, hints.PRUNED, str(batch)):
+            return
+        from farm.backends.census import cancel_jobs, take_census
+
+        try:
+            census = take_census(self._layout)
+            # A submission that is under way is about to publish a batch; a requeued job has a case to resume.
+            served = {s.token for s in census.submissions if s.role == "workers" and s.job_id is not None}
+            idle = [job for job in census.jobs if job.token in served and job.state == "queued" and not job.restarts]
+            if idle and newest_number(self._layout) == batch:
+                cancel_jobs(self._layout, census, idle, queued_only=True)
+        except FarmError:
+            pass  # those jobs will start, find nothing and end

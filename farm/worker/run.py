@@ -1,0 +1,60 @@
+"""One attempt's processes, from their start until the last has gone."""
+
+import math
+import signal
+import time
+from dataclasses import dataclass, field
+
+from farm.backends.processes import resident_memory, send
+from farm.store.attempt import Attempt
+from farm.store.outputs import Summary
+from farm.store.records import Record
+from farm.tracking.feed import Feed
+from farm.worker.launch import Exit, Process
+from farm.worker.trees import Trees
+
+_LINGER = 2.0  # seconds for what a finished case has left in the background to end by itself
+
+
+@dataclass(slots=True)
+class Run:
+    attempt: Attempt
+    record: Record
+    feed: Feed
+    process: Process
+    began: float = field(default_factory=time.monotonic)
+    summary: Summary | None = None
+    exit: Exit | None = None
+    ended: float = math.inf
+    stopped_as: tuple[str, str, str] | None = None  # state, reason and note, whatever it exits with
+    kill_at: float = math.inf
+    hold_until: float = 0.0
+    memory: int = 0
+
+    def stop(self, trees: Trees, number: int, grace: float, verdict: tuple[str, str, str], relayed: bool) -> None:
+        """With `relayed`, the first process passes the signal on: a container's own helpers must not get it."""
+        self.kill_at = min(self.kill_at, time.monotonic() + grace)
+        if self.stopped_as:
+            return
+        self.stopped_as = verdict
+        if relayed and self.exit is None:
+            send([self.process.pid], number)
+        else:
+            trees.signal(self.attempt.id, self.process.pid, self.exit is not None, number)
+
+    def is_over(self, trees: Trees, now: float, grace: float) -> bool:
+        """A shell dies at once while its Python is still saving, so the whole tree counts."""
+        case_id, leader = self.attempt.id, self.process.pid
+        if self.exit is not None and not trees.remains(case_id, leader):
+            return now >= self.hold_until
+        if now >= self.kill_at:
+            trees.signal(case_id, leader, self.exit is not None, signal.SIGKILL)
+        elif self.kill_at == math.inf and now >= self.ended + _LINGER:
+            self.kill_at = now + grace
+            self.record.extra["note"] = "processes that it left in the background were stopped"
+            trees.signal(case_id, leader, True, signal.SIGTERM)
+        return False
+
+    def sample_memory(self, trees: Trees) -> None:
+        members = trees.members(self.attempt.id, self.process.pid, self.exit is not None)
+        self.memory = max(self.memory, sum(map(resident_memory, members)))

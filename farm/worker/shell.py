@@ -1,0 +1,80 @@
+"""Starts very short cases as subshells of one long-lived bash, which takes a third of the time of a new one."""
+
+import os
+import re
+import shlex
+import signal
+from collections.abc import Callable
+
+from farm.backends.processes import send
+from farm.worker.launch import Child, Exit, Launch, Process, spawn
+
+# Rows that could tell a subshell from a shell of their own
+_NEEDS_OWN_SHELL = re.compile(r"\$\{?[$0-]|PPID|SECONDS|BASH|LINENO|\bkill\b|\breturn\b")
+_LONGEST_ROW = 2000
+
+
+class ShellLauncher:
+    def __init__(self, env: dict[str, str], wanted: Callable[[], bool]) -> None:
+        self._env, self._wanted = env, wanted
+        self._usable = not env.keys() & {"BASH_ENV", "SHELLOPTS", "POSIXLY_CORRECT"}
+        self._exported: dict[str, str] = {}
+        self.pid = 0
+
+    def start(self, launch: Launch) -> Process | None:
+        command = launch.command
+        if not (self._usable and self._wanted()) or len(command) > _LONGEST_ROW or _NEEDS_OWN_SHELL.search(command):
+            return None
+        if self.pid and (self._exported.keys() - launch.env.keys() or Child(self.pid).poll()):
+            self.close()
+        if not self.pid:
+            self._start_shell()
+        # bash reads a pipe a byte at a time, so only the variables that differ from the last case's are sent.
+        exported, quote = self._exported, shlex.quote
+        changed = " ".join([f"{k}={quote(v)}" for k, v in launch.env.items() if exported.get(k) != v])
+        self._exported = launch.env
+        log = quote(launch.log)
+        script = f"export PWD {changed};(cd {quote(launch.cwd)}&&eval {quote(command)})</dev/null>>{log} 2>&1 3>&-"
+        rest = os.fsencode(f"{script};echo $?>&3\n")
+        try:
+            while rest:
+                rest = rest[os.write(self._commands, rest) :]
+        except BrokenPipeError:
+            self.close()
+            return None
+        return self
+
+    def _start_shell(self) -> None:
+        script, self._commands = os.pipe()
+        self._answers, answer = os.pipe()
+        os.set_blocking(self._answers, False)
+        null = os.open(os.devnull, os.O_WRONLY)
+        self.pid = spawn(["bash", "-s"], self._env, {0: script, 1: null, 2: null, 3: answer})
+        self._exported = {}
+        for descriptor in (script, answer, null):
+            os.close(descriptor)
+
+    def fileno(self) -> int:
+        return self._answers
+
+    def poll(self) -> Exit | None:
+        try:
+            answer = os.read(self._answers, 64)
+        except BlockingIOError:
+            return None
+        return Exit(int(answer), None, None) if answer else Exit(None, signal.SIGKILL, None)
+
+    def helpers(self) -> set[int]:
+        return {self.pid} if self.pid else set()
+
+    def close(self) -> None:
+        if self.pid:
+            os.close(self._commands)
+            os.close(self._answers)
+            try:
+                if not os.waitpid(self.pid, os.WNOHANG)[0]:
+                    send([self.pid], signal.SIGKILL)
+                    os.waitpid(self.pid, 0)
+            except ChildProcessError:
+                pass
+            self.pid = 0

@@ -1,0 +1,58 @@
+"""Shares a job's GPUs, cores and ports among its slots."""
+
+import random
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+
+from farm.worker.job import JobContext
+
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+_PORTS = range(15000, 29000)  # below the ephemeral ports and torchrun's own
+_reservations: list[socket.socket] = []
+
+
+def deal(gpus: Sequence[str], slots: int) -> list[list[str]]:
+    """Several for each slot, as evenly as they go, or one shared by several slots."""
+    if len(gpus) <= slots:
+        return [[gpus[slot % len(gpus)]] if gpus else [] for slot in range(slots)]
+    return [list(gpus[slot * len(gpus) // slots : (slot + 1) * len(gpus) // slots]) for slot in range(slots)]
+
+
+def slot_environments(job: JobContext, env: Mapping[str, str]) -> list[dict[str, str]]:
+    slots = job.settings.case.slots
+    shared = dict(env)
+    if slots > 1 or job.submission.backend == "local":
+        # A count that the user has set is for the whole job.
+        threads = env.get("OMP_NUM_THREADS", "")
+        for name in _THREAD_COUNTS:
+            given = env.get(name, threads)
+            shared[name] = str(max(1, (int(given) if given.isdigit() else job.cpus) // slots))
+    if slots > 1 and job.on_slurm:
+        shared.setdefault("SLURM_OVERLAP", "1")  # or one slot's srun would wait for another's
+    environments = []
+    for slot, gpus in enumerate(deal(job.gpus, slots)):
+        port = str(_reserve_port())
+        own = {"FARM_SLOT": str(slot), "FARM_PORT": port}
+        if slots > 1 or "MASTER_PORT" not in env:
+            own |= {"MASTER_PORT": port, "PET_MASTER_PORT": port}  # torchrun reads the second
+        if gpus:
+            own |= {"CUDA_VISIBLE_DEVICES": ",".join(gpus), "FARM_GPUS": ",".join(gpus)}
+        environments.append(shared | own)
+    return environments
+
+
+def _reserve_port() -> int:
+    """A free port that no other worker on this host will choose while this one lives."""
+    for port in random.SystemRandom().sample(_PORTS, 50):
+        try:
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+            if sys.platform == "linux":
+                reservation = socket.socket(socket.AF_UNIX)
+                _reservations.append(reservation)
+                reservation.bind(f"\0farm-port-{port}")
+        except OSError:
+            continue
+        break
+    return port

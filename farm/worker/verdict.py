@@ -1,0 +1,74 @@
+"""Why an attempt ended."""
+
+import contextlib
+import re
+import signal
+from pathlib import Path
+
+from farm.store.records import EXIT, NO_STATUS, OUT_OF_MEMORY, SIGNAL, Record
+from farm.worker.launch import Exit
+
+_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|std::bad_alloc|oom[-_ ]kill|Cannot allocate memory", re.I)
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LAST_LINES = 12
+_LONGEST_LINE = 300
+
+
+def record_exit(record: Record, ended: Exit) -> None:
+    """A shell reports a child's death by signal N as 128 + N, and so do we."""
+    record.exit_code = ended.code if ended.signal is None else 128 + ended.signal
+    if record.exit_code is not None and 128 < record.exit_code < 160:
+        record.signal = record.exit_code - 128
+    record.state = "failed" if record.exit_code else "done"
+    record.reason = SIGNAL if record.signal else EXIT
+
+
+def record_status(record: Record, status: str | None) -> None:
+    """The line that a user's single_case.sh wrote decides, whatever the script exits with."""
+    if status is None:
+        record.state, record.reason = "failed", record.reason if record.signal else NO_STATUS
+        return
+    record.signal = None
+    if re.fullmatch(r"-?\d{1,18}", status):
+        record_exit(record, Exit(int(status), None, None))
+    else:
+        record_exit(record, Exit(1, None, None))
+        record.extra["note"] = f"status {status}"
+
+
+def explain_failure(record: Record, tail: str, oom_killed: bool) -> None:
+    lines = [line for part in re.split(r"[\r\n]", tail) if (line := _TERMINAL_CODES.sub("", part).strip())]
+    if lines:
+        record.extra["line"] = lines[-1][:_LONGEST_LINE]
+    # torchrun ends with a long report, so for a program's own words we look further up.
+    said_so = _OUT_OF_MEMORY.search(tail if "ChildFailedError" in tail else "\n".join(lines[-_LAST_LINES:]))
+    if record.reason in (EXIT, SIGNAL) and (said_so or (oom_killed and record.signal == signal.SIGKILL)):
+        record.reason = OUT_OF_MEMORY
+
+
+class OomKills:
+    """The kernel's count for our control group."""
+
+    def __init__(self) -> None:
+        self._files: list[Path] = []
+        with contextlib.suppress(OSError):
+            for line in Path("/proc/self/cgroup").read_text().splitlines():
+                _, controllers, group = line.split(":", 2)
+                if not controllers:
+                    self._files.append(Path(f"/sys/fs/cgroup{group}/memory.events"))
+                elif "memory" in controllers.split(","):
+                    self._files.append(Path(f"/sys/fs/cgroup/memory{group}/memory.oom_control"))
+        self._explained = self._count()
+
+    def take_one(self) -> bool:
+        """Whether there has been a kill that no case accounts for yet."""
+        happened = self._count() > self._explained
+        self._explained += happened
+        return happened
+
+    def _count(self) -> int:
+        for path in self._files:
+            with contextlib.suppress(OSError):
+                if found := re.search(r"(?m)^oom_kill (\d+)", path.read_text()):
+                    return int(found[1])
+        return 0

@@ -1,0 +1,22 @@
+#!/bin/bash
+# Runs one case. It is called in the farm as `single_case.sh TABLE LINE`; try `./single_case.sh table.dat 1`.
+# Until you change its code, workers do the same without calling it, which is faster.
+ROW=$(sed -n "${2}{p;q;}" "$1")
+[ -n "$ROW" ] || exit 0
+if [[ $ROW =~ ^([0-9]+)[[:space:]]+(.*) ]]; then
+    ID=${BASH_REMATCH[1]} COMM=${BASH_REMATCH[2]}
+else
+    ID=$2 COMM=$ROW
+fi
+
+# Your part: run case $ID, whose row is $COMM, and set STATUS to 0 if it succeeded.
+mkdir -p "${FARM_CASE_DIR:-RUN$ID}"
+(
+    cd "${FARM_WORKDIR:-RUN$ID}" || exit
+    eval "$COMM"
+)
+STATUS=$?
+
+# This line is what counts the case as done or failed.
+mkdir -p STATUSES
+echo "$ID $STATUS" >> "STATUSES/status.${METAJOB_ID:-by_hand}"

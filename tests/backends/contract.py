@@ -1,0 +1,50 @@
+"""What every back end must do, tested through the command.
+
+A subclass provides the fixture `site`: a Place whose farms run on that back end. Rows use only sh and relative paths.
+"""
+
+from tests.harness import until
+
+GATED = "touch started; until [ -e ../go ]; do sleep 0.1; done"
+SAVES = "if [ -e saved ]; then exit 0; fi; trap 'sleep 1; touch saved; exit 0' TERM; touch started; sleep 600 & wait"
+
+
+class BackendContract:
+    def test_each_case_runs_once_and_only_failures_run_again(self, site):
+        farm = site.make(["echo x >> count; echo said"] * 5 + ["test -e ../fixed || exit 7"])
+        assert farm("submit", 2, "--dry-run").stdout
+        assert farm.jobs() == []
+        farm("submit", 2, "--wait", code=1)
+        assert farm.counts() == {"done": 5, "failed": 1}
+        assert farm.cases("--state", "failed")[0]["exit_code"] == 7
+        assert farm("logs", 1).stdout == "said\n"
+
+        (farm / "fixed").touch()
+        farm("resubmit", "--wait")
+        assert [case["attempts"] for case in farm.cases()] == [1, 1, 1, 1, 1, 2]
+        assert [(farm / f"RUN{n}/count").read_text() for n in range(1, 6)] == ["x\n"] * 5
+        assert farm.status()["jobs"] == {"queued": 0, "running": 0}
+
+    def test_kill_lets_a_case_save_and_it_resumes(self, site):
+        farm = site.make([SAVES, "true"])
+        farm("submit", 1)
+        until((farm / "RUN1/started").exists)
+        until(lambda: [(job["state"], job["cases"]) for job in farm.jobs()] == [("running", [1])])
+        farm("kill")
+        farm("wait", code=1)
+        assert (farm / "RUN1/saved").exists()
+        assert [(case["state"], case["reason"]) for case in farm.cases()] == [
+            ("interrupted", "cancelled"),
+            ("pending", None),
+        ]
+        farm("resubmit", "--wait")
+        assert [case["attempts"] for case in farm.cases()] == [2, 1]
+
+    def test_drain_lets_running_cases_end(self, site):
+        farm = site.make([GATED] * 4)
+        farm("submit", 1, "--slots", 2)
+        until(lambda: farm.counts().get("running") == 2)
+        farm("drain")
+        (farm / "go").touch()
+        farm("wait", code=1)
+        assert farm.counts() == {"done": 2, "pending": 2}

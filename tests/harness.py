@@ -1,0 +1,93 @@
+"""Drives the installed `farm` command, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parents[1]
+
+
+def until(condition, timeout=120, pause=0.1):
+    """Returns the condition's first true value."""
+    give_up = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(pause)
+    return value
+
+
+def user_environment(home):
+    """No settings, logins or jobs of whoever runs the tests; nothing is sent anywhere."""
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("FARM_", "SLURM_", "SBATCH_", "WANDB_", "COMET_"))}
+    return env | {
+        "PATH": f"{BIN}:{env['PATH']}",
+        "FARM_BACKEND": "local",
+        "XDG_CONFIG_HOME": str(home / "config"),
+        "NETRC": str(home / "netrc"),
+        "WANDB_CONFIG_DIR": str(home / "wandb-config"),
+        "WANDB_CACHE_DIR": str(home / "wandb-cache"),
+        "WANDB_DATA_DIR": str(home / "wandb-data"),
+        "WANDB_ERROR_REPORTING": "false",
+        "COMET_ERROR_TRACKING_ENABLE": "false",
+    }
+
+
+class Place:
+    """A directory in which to type commands. `place("submit", 2)` runs `farm submit 2` and expects status 0."""
+
+    def __init__(self, path, env, farms=None):
+        self.path, self.env = path, env
+        self.farms = [] if farms is None else farms
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def __call__(self, *args, **options):
+        return self.run("farm", *args, **options)
+
+    def run(self, *command, code=0, env=None, input="", timeout=300):
+        """`code=None` accepts any exit status."""
+        result = subprocess.run(
+            [str(word) for word in command], cwd=self.path, env=self.env | (env or {}), input=input,
+            capture_output=True, text=True, errors="replace", timeout=timeout,
+        )  # fmt: skip
+        assert code in (None, result.returncode), f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
+        assert code != 2 or "Traceback" not in result.stderr, result.stderr
+        return result
+
+    def enter(self, name):
+        """A farm below this directory. Its jobs are killed when the test ends."""
+        farm = Place(self.path / name, self.env, self.farms)
+        self.farms.append(farm)
+        return farm
+
+    def make(self, rows, *init_args, name="para", settings=""):
+        """A farm with these rows, and `settings` added to its farm.toml."""
+        table = self.path / f"{name}.rows"
+        table.write_text("".join(f"{row}\n" for row in rows))
+        self("init", name, "--table", table, *init_args)
+        farm = self.enter(name)
+        if settings:
+            with open(farm / "farm.toml", "a") as file:
+                file.write(settings + "\n")
+        return farm
+
+    def status(self):
+        return json.loads(self("status", "--json").stdout)
+
+    def counts(self):
+        """The states that have cases."""
+        return {name: count for name, count in self.status()["cases"].items() if count and name != "total"}
+
+    def cases(self, *args):
+        return json.loads(self("cases", "--json", *args).stdout)
+
+    def states(self):
+        return {case["id"]: case["state"] for case in self.cases()}
+
+    def jobs(self):
+        return json.loads(self("jobs", "--json").stdout)
