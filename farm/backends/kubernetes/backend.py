@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 from farm.backends.base import Backend, SchedulerSilent
+from farm.backends.directives import read_script, split_options
 from farm.backends.kubernetes.cluster import Cluster, Object, Refused
 from farm.backends.kubernetes.held import as_yaml
 from farm.backends.kubernetes.kinds import KINDS, workloads_for
@@ -33,6 +34,7 @@ from farm.store.identity import read_identity
 from farm.store.submissions import Job, Submission
 
 _IN_FLIGHT_SECONDS = 3600  # after which a request whose answer was lost can no longer take effect
+_UNDERSTOOD = ("time", "gpus", "cpus-per-task", "mem")
 _told: set[str] = set()
 
 
@@ -161,17 +163,21 @@ class KubernetesBackend(Backend):
             Marks(self.layout, survey.token).close(survey.failure())
 
     def _plan(self, submission: Submission, directory: PurePosixPath, env: Mapping[str, str]) -> Plan:
-        if submission.args:
-            raise FarmError(f"{' '.join(submission.args)}: sbatch's options mean nothing to {self.name}; use farm.toml")
+        for name, _, words in split_options(submission.request.get("sbatch_args", [])):
+            if name not in _UNDERSTOOD:
+                raise FarmError(
+                    f"{words[0]} is an option of SLURM; {self.name} takes only --{', --'.join(_UNDERSTOOD)}"
+                )
+        script = read_script(self.layout.root / submission.script)
         return Plan(
             name=workload_name(self.layout.root.name, submission.token),
             token=submission.token,
             program=["farm.manager.pod"],
-            resources=requested_resources(self.settings, self.shares_gpus),
+            resources=requested_resources(script, submission.args, self.shares_gpus),
             count=submission.count,
             env={"FARM_DIR": str(directory), "FARM_SUBMISSION": submission.token},
             secret_names=tuple(pod_variables(self.settings, self.project(), env)),
-            seconds=None if submission.request.get("auto") else submission.time_limit,
+            seconds=None if submission.auto or self.layout.final_script.exists() else submission.time_limit,
         )
 
     def _secret(self, plan: Plan, env: dict[str, str]) -> Object:

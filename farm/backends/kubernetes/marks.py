@@ -3,6 +3,7 @@
     place.json   the cluster and the name under which it was sent
     3.0, 3.1     the starts of job 3. A pod rewrites the latest as a sign of life
     3.over       job 3 has ended or was cancelled: a pod that starts for it leaves at once
+    3.final      job 3 has won the right to run final.sh
     closed       nothing of it runs any more. Holds the reason, if a pod failed
 
 Names are looked up by listing the folder, which sees through a file system's cache of missing names.
@@ -50,6 +51,12 @@ class Marks:
     def mark_over(self, index: int) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / f"{index}.over").touch()
+
+    def mark_final(self, index: int) -> None:
+        (self.folder / f"{index}.final").touch()
+
+    def owes_final(self, index: int) -> bool:
+        return f"{index}.final" in self.names()
 
     def close(self, failure: str) -> None:
         self._publish("closed", failure)

@@ -4,9 +4,11 @@ import math
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from farm.backends.directives import options, resources, script_args
 from farm.errors import FarmError
 from farm.settings import Settings
 from farm.site.pod_agent import IN_POD
@@ -51,6 +53,8 @@ class Plan:
         # The pod's GPUs count from 0. Without a request, CUDA images would take every GPU of the node.
         devices = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(gpus)))}
         variables = {IN_POD: "1", **(devices if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}), **self.env}
+        if self.resources.cpus:  # a pod sees every core of its node
+            variables["FARM_JOB_CPUS"] = self.resources.cpus
         return {name: value.replace("$", "$$") for name, value in variables.items()}  # Kubernetes expands $(NAME)
 
 
@@ -61,23 +65,20 @@ def workload_name(title: str, token: str) -> str:
     return "-".join(filter(None, ["farm", words, token]))
 
 
-def requested_resources(settings: Settings, fractions: bool) -> Resources:
-    job = settings.job
-    return Resources(_gpus(job.gpus or "0", fractions), str(job.cpus) if job.cpus else None, _memory(job.memory))
-
-
-def _gpus(text: str, fractions: bool) -> float:
-    if not re.fullmatch(r"\d{1,4}(\.\d*)?|\.\d+", text.strip()):
-        raise FarmError(
-            f"job.gpus is {text!r}, but a pod takes a plain number; "
-            "choose the kind of GPU with kubernetes.node_selector or kubernetes.node_pools"
-        )
-    gpus = float(text)
-    if not gpus.is_integer() and not fractions:
-        raise FarmError(f"job.gpus is {text}, but Kubernetes deals out whole GPUs; use --slots, or --backend runai")
-    if not gpus.is_integer() and gpus > 1:
-        raise FarmError(f"job.gpus is {text}, but run:ai takes a whole number or a fraction of one GPU")
-    return gpus
+def requested_resources(script: str, args: Sequence[str], fractions: bool) -> Resources:
+    """From the same #SBATCH lines and options as on SLURM, where `args` stand for [job] and the command line."""
+    given, gpus = options([*script_args(script), *args]), resources(script, args).gpus
+    for name in ("gres", "gpus", "gpus-per-node"):
+        if not re.fullmatch(r"(gpu|(gpu:)?\d+(\.\d+)?)?", given.get(name, "")):
+            raise FarmError(
+                f"job.gpus or --{name} is {given[name].removeprefix('gpu:')!r}, but a pod takes a number such as 2 or "
+                "0.5; choose the kind of GPU with kubernetes.node_selector or kubernetes.node_pools"
+            )
+    if gpus % 1 and not fractions:
+        raise FarmError(f"job.gpus is {gpus:g}, but Kubernetes deals out whole GPUs; use --slots, or --backend runai")
+    if gpus % 1 and gpus > 1:
+        raise FarmError(f"job.gpus is {gpus:g}, but run:ai takes a whole number or a fraction of one GPU")
+    return Resources(gpus, given.get("cpus-per-task"), _memory(given.get("mem")))
 
 
 def _memory(text: str | None) -> str | None:

@@ -32,12 +32,14 @@ class Survey:
         expected = self.expected()
         alive: dict[int, Object] = {}
         for pod in sorted(self.pods, key=has_started):
-            if not has_ended(pod) and (has_started(pod) or job_index(pod) not in self.over):
+            # A cancelled pod that has never begun will find its mark, and leave. A pod's status lags behind its start.
+            harmless = not has_started(pod) and job_index(pod) in self.over - set(self.starts)
+            if not has_ended(pod) and not harmless:
                 alive[job_index(pod)] = pod
         failed = self._failed()
         jobs = []
         for index in sorted({*expected, *alive}):
-            name, starts, found = f"{self.name}-{index}", self.starts.get(index, 0), alive.get(index)
+            name, starts, found = f"{self.name}_{index}", self.starts.get(index, 0), alive.get(index)
             if found and has_started(found):
                 jobs.append(Job(self.token, index, name, "running", max(starts - 1, 0), found["spec"]["nodeName"]))
                 continue
@@ -47,14 +49,14 @@ class Survey:
                 reason = warnings.get(expected[index]["metadata"]["name"], "")
                 if not reason and index in failed:
                     reason = f"its pod is being replaced after {why_failed(failed[index])}"
-            jobs.append(Job(self.token, index, name, "queued", reason=reason))
+            jobs.append(Job(self.token, index, name, "queued", max(starts - bool(found), 0), reason=reason))
         return jobs
 
     def failure(self) -> str:
         """Why the first job whose last pod failed did so, unless it was told to stop."""
         for index, pod in sorted(self._failed().items()):
             if "deletionTimestamp" not in pod["metadata"]:
-                return f"job {self.name}-{index} failed: {why_failed(pod)}"
+                return f"job {self.name}_{index} failed: {why_failed(pod)}"
         return ""
 
     def _failed(self) -> dict[int, Object]:

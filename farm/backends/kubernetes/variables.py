@@ -20,7 +20,7 @@ _LOCAL = ("*_DIR", "*_DIRECTORY", "*_PATH", "*_PATHS", "*_FILE", "COMET_CONFIG",
 
 def pod_variables(settings: Settings, project: Path, env: Mapping[str, str]) -> dict[str, str]:
     """Any of them may be a secret, so they travel in a Secret, or over a connection to the pod."""
-    asked = (*settings.kubernetes.pass_env, *env.get(RELAYED_NAMES, "").split())
+    asked = (*settings.kubernetes.pass_env, *os.environ.get(RELAYED_NAMES, "").split())
     chosen = {
         name: value
         for name, value in env.items()

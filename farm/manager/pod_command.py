@@ -1,0 +1,14 @@
+"""The pod's side of `exec` and `shell`: there, the job that they ask for is a local one."""
+
+import sys
+
+from farm.errors import FarmError, say
+from farm.manager.attached import run_in_job
+from farm.manager.place import open_place
+
+if __name__ == "__main__":
+    try:
+        sys.exit(run_in_job(open_place(sys.argv[1], {"job.backend": "local"}), sys.argv[2:], tty=sys.stdin.isatty()))
+    except FarmError as error:
+        say(f"error: {error}")
+        sys.exit(2)
