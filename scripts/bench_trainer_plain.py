@@ -38,13 +38,13 @@ def train(name: str, chats: list[Any], batch_size: int, lr: float, folder: str) 
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     tokenizer.pad_token = tokenizer.eos_token
     samples = [encode(tokenizer, chat) for chat in chats]
-    quantisation = transformers.BitsAndBytesConfig(
+    quantisation = transformers.BitsAndBytesConfig(  # type: ignore[no-untyped-call]
         load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
     )
-    model = transformers.AutoModelForCausalLM.from_pretrained(
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(
         name, quantization_config=quantisation, dtype=dtype, device_map={"": 0 if gpu else "cpu"}
     )
-    model = peft.prepare_model_for_kbit_training(model, use_gradient_checkpointing=False)
+    model = peft.prepare_model_for_kbit_training(model, use_gradient_checkpointing=False)  # type: ignore[no-untyped-call]
     transformers.set_seed(0)
     model = peft.get_peft_model(
         model, peft.LoraConfig(task_type="CAUSAL_LM", r=8, lora_alpha=16, target_modules="all-linear")

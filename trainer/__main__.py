@@ -30,18 +30,18 @@ def train(overrides: tuple[str, ...], file: Path | None, show: bool, check: bool
     The presets are small, mistral-7b, llama-8b and llama-70b.
     """
     _require_libraries()
-    from farm_trainer.compose import compose, to_yaml
+    from .compose import compose, to_yaml
 
     config = compose(overrides, file)
     if show:
         click.echo(to_yaml(config), nl=False)
         return 0
     if check:
-        from farm_trainer.preview import preview
+        from .preview import preview
 
         click.echo(preview(config))
         return 0
-    from farm_trainer.session import run
+    from .session import run
 
     return run(config)
 
@@ -55,7 +55,7 @@ def export(run: Path, folder: Path) -> int:
     An adapter is merged into its base, and shards are joined. RUN is a run's folder or one of its checkpoints.
     """
     _require_libraries()
-    from farm_trainer.export import export_model
+    from .export import export_model
 
     export_model(run, folder)
     click.echo(folder)

@@ -10,8 +10,9 @@ import transformers
 from safetensors import SafetensorError
 
 from farm.errors import FarmError
-from farm_trainer.config import Config, Method, Precision
-from farm_trainer.hardware import DTYPES
+
+from .config import Config, Method, Precision
+from .hardware import DTYPES
 
 
 def import_bitsandbytes() -> Any:
@@ -61,7 +62,7 @@ def load_base(recipe: dict[str, Any], device: str) -> Any:
     elif recipe["sharded"]:
         device = "cpu"  # each GPU will take only its share, a layer at a time
     try:
-        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             recipe["folder"],
             dtype=dtype,
             device_map={"": device},
@@ -72,6 +73,7 @@ def load_base(recipe: dict[str, Any], device: str) -> Any:
         )
     except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise FarmError(f"cannot load a causal language model from {recipe['folder']}: {error}") from None
+    model, report = loaded
     if report["missing_keys"]:
         raise FarmError(f"{recipe['folder']} lacks weights, such as {min(report['missing_keys'])}; fetch it again")
     return without_repacking(model)

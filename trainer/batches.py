@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from farm_trainer.dataset import Samples
+from .dataset import Samples
 
 IGNORED = -100
 Row = list[int]  # the numbers of the samples that share it
@@ -27,6 +27,7 @@ def make_rows(samples: Samples, max_length: int, packing: bool) -> list[Row]:
     lengths = np.diff(samples.bounds)
     rows: list[Row] = []
     with_room: dict[int, list[Row]] = {}
+    row: Row
     rooms: list[int] = []  # the keys of with_room, sorted
     for index in np.argsort(-lengths, kind="stable").tolist():
         length = int(lengths[index])

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from farm_trainer.config import DataConfig
-from farm_trainer.records import BadRecord
+from .config import DataConfig
+from .records import BadRecord
 
 Chat = list[dict[str, str]]
 

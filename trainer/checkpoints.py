@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from farm.errors import FarmError, warn
-from farm_trainer.folder import partial_of, publish, read_json
-from farm_trainer.optimizer import restore_optimizer
-from farm_trainer.parallel import Team
+
+from .folder import partial_of, publish, read_json
+from .optimizer import restore_optimizer
+from .parallel import Team
 
 MANIFEST = "checkpoint.json"
 _Weights = dict[str, torch.nn.Parameter]

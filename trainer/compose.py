@@ -17,7 +17,8 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from farm.errors import FarmError
 from farm.settings.text import read_text
-from farm_trainer.config import Config, check
+
+from .config import Config, check
 
 _PRESETS = Path(__file__).with_name("presets")
 

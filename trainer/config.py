@@ -1,6 +1,7 @@
 """The trainer's settings and their limits. docs/trainer-settings.md describes each."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from operator import attrgetter
@@ -138,7 +139,7 @@ class Config:
     run: RunConfig = field(default_factory=RunConfig)
 
 
-_LIMITS = [
+_LIMITS: list[tuple[str, Callable[[float], bool], str]] = [
     (
         "above 0",
         lambda value: value > 0,

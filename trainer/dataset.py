@@ -18,10 +18,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from farm.errors import FarmError, say, warn
-from farm_trainer.chats import Chat, to_chat
-from farm_trainer.config import DataConfig
-from farm_trainer.records import BadRecord, Source, open_source
-from farm_trainer.tokens import ChatEncoder
+
+from .chats import Chat, to_chat
+from .config import DataConfig
+from .records import BadRecord, Source, open_source
+from .tokens import ChatEncoder
 
 _FORMAT = 1  # raise it when the same input would give other tokens
 _PATIENCE = 1800  # seconds to wait for another worker's tokenising

@@ -10,13 +10,14 @@ import transformers
 
 from farm.errors import FarmError, say
 from farm.site import hub
-from farm_trainer.base import import_bitsandbytes, load_base, recipe_for
-from farm_trainer.checkpoints import MANIFEST, complete_checkpoints, is_complete, load_weights
-from farm_trainer.compose import compose
-from farm_trainer.config import Config, Method, Precision
-from farm_trainer.folder import RECORD, RESULT, SETTINGS, partial_of, publish, read_json
-from farm_trainer.model import add_adapter, trained_weights
-from farm_trainer.tokens import load_tokenizer
+
+from .base import import_bitsandbytes, load_base, recipe_for
+from .checkpoints import MANIFEST, complete_checkpoints, is_complete, load_weights
+from .compose import compose
+from .config import Config, Method, Precision
+from .folder import RECORD, RESULT, SETTINGS, partial_of, publish, read_json
+from .model import add_adapter, trained_weights
+from .tokens import load_tokenizer
 
 
 def export_model(source: Path, target: Path) -> None:

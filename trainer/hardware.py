@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import torch
 
 from farm.errors import FarmError
-from farm_trainer.config import Config, Device, Method, Optimizer, Precision
+
+from .config import Config, Device, Method, Optimizer, Precision
 
 DTYPES = {Precision.bf16: torch.bfloat16, Precision.fp16: torch.float16, Precision.fp32: torch.float32}
 

@@ -15,9 +15,10 @@ import torch
 import transformers
 
 from farm.incase.keep import keep
-from farm_trainer.base import load_base, without_repacking
-from farm_trainer.config import Method
-from farm_trainer.hardware import DTYPES
+
+from .base import load_base, without_repacking
+from .config import Method
+from .hardware import DTYPES
 
 _Stored = tuple[Any, dict[str, torch.Tensor]]  # the model's configuration and its quantised weights
 
@@ -47,7 +48,8 @@ def store(recipe: dict[str, Any], device: str) -> _Stored | None:
 
 def restore(stored: _Stored, recipe: dict[str, Any], device: str) -> Any:
     config, weights = stored
-    model = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
+    architecture: Any = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    model = architecture.from_pretrained(
         None,
         config=config,
         state_dict=weights,

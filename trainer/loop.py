@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from farm_trainer.batches import Order, Row, collate, count_tokens, deal, make_rows
-from farm_trainer.checkpoints import Checkpoints
-from farm_trainer.config import Config, Precision
-from farm_trainer.dataset import Dataset
-from farm_trainer.hardware import Hardware
-from farm_trainer.model import Model
-from farm_trainer.optimizer import learning_rate, make_optimizer
-from farm_trainer.parallel import Team, whole
-from farm_trainer.report import Report
-from farm_trainer.stopping import Stop
+from .batches import Order, Row, collate, count_tokens, deal, make_rows
+from .checkpoints import Checkpoints
+from .config import Config, Precision
+from .dataset import Dataset
+from .hardware import Hardware
+from .model import Model
+from .optimizer import learning_rate, make_optimizer
+from .parallel import Team, whole
+from .report import Report
+from .stopping import Stop
 
 
 class Stopped(Exception):

@@ -10,11 +10,12 @@ import torch
 import transformers
 
 from farm.errors import FarmError
-from farm_trainer.base import import_bitsandbytes
-from farm_trainer.batches import IGNORED, Batch
-from farm_trainer.config import Config, LoraConfig, Method
-from farm_trainer.hardware import Hardware
-from farm_trainer.parallel import Team, shard, whole
+
+from .base import import_bitsandbytes
+from .batches import IGNORED, Batch
+from .config import Config, LoraConfig, Method
+from .hardware import Hardware
+from .parallel import Team, shard, whole
 
 
 def add_adapter(base: Any, lora: LoraConfig) -> Any:

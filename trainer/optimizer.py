@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from farm_trainer.base import import_bitsandbytes
-from farm_trainer.config import Optimizer, Schedule, TrainConfig
+from .base import import_bitsandbytes
+from .config import Optimizer, Schedule, TrainConfig
 
 _BITSANDBYTES = {
     Optimizer.adamw_8bit: "AdamW8bit",

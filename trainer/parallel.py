@@ -10,8 +10,9 @@ import torch
 import torch.distributed as dist
 
 from farm.errors import FarmError
-from farm_trainer.config import Method, Precision
-from farm_trainer.hardware import DTYPES, Hardware
+
+from .config import Method, Precision
+from .hardware import DTYPES, Hardware
 
 # Others wait while one rank reads a large model or tokenises.
 _PATIENCE = timedelta(hours=1)

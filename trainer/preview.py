@@ -3,9 +3,10 @@
 import itertools
 
 from farm.site import hub
-from farm_trainer.config import Config
-from farm_trainer.dataset import load_dataset
-from farm_trainer.tokens import load_tokenizer
+
+from .config import Config
+from .dataset import load_dataset
+from .tokens import load_tokenizer
 
 
 def preview(config: Config) -> str:

@@ -13,8 +13,9 @@ from pathlib import Path
 from farm.errors import FarmError
 from farm.settings.text import decode, read_text
 from farm.site import hub
-from farm_trainer import demo
-from farm_trainer.config import DataConfig
+
+from . import demo
+from .config import DataConfig
 
 # A record that cannot be parsed is passed on as a BadRecord, so that data.skip_bad can go past it.
 Records = Iterator[tuple[str, object]]
@@ -125,8 +126,11 @@ def _json_document(path: Path) -> Records:
 
 def _csv(path: Path, data: DataConfig) -> Records:
     csv.field_size_limit(2**31 - 1)
-    skipped, delimiter, header = _csv_header(path, data)
-    reader = csv.reader(itertools.islice(_lines(path), skipped, None), delimiter=delimiter, strict=True)
+    skipped, delimiter, titles = _csv_header(path, data)
+    header = [title.strip() for title in titles]
+    spaced = all(title.startswith(" ") for title in titles[1:])  # typed as `a, b`; otherwise a space is data
+    body = itertools.islice(_lines(path), skipped, None)
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     line = skipped + 1
     try:
         for cells in reader:
@@ -145,9 +149,9 @@ def _csv_header(path: Path, data: DataConfig) -> tuple[int, str, list[str]]:
     if not (data.messages_column or data.completion_column):
         wanted += ["messages", "conversations"]
     for number, line in enumerate(itertools.islice(_lines(path), 50), 1):
-        splits = [(mark, [cell.strip() for cell in next(csv.reader([line], delimiter=mark), [])]) for mark in ",;\t|"]
-        for delimiter, cells in splits:
-            if {cell.casefold() for cell in cells} & {name.casefold() for name in wanted}:
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line], delimiter=delimiter), [])
+            if {cell.strip().casefold() for cell in cells} & {name.casefold() for name in wanted}:
                 return number, delimiter, cells
     raise FarmError(
         f"{path}, line 1: no column named {' or '.join(wanted)}; "

@@ -10,18 +10,19 @@ import torch
 
 from farm.errors import FarmError
 from farm.site import hub
-from farm_trainer.base import import_bitsandbytes, load_base, recipe_for
-from farm_trainer.compose import flatten, to_yaml
-from farm_trainer.config import Config, Method
-from farm_trainer.dataset import Dataset, load_dataset
-from farm_trainer.folder import RECORD, RESULT, SETTINGS, choose_folder, partial_of, publish, read_json, write_text
-from farm_trainer.hardware import Hardware, detect
-from farm_trainer.kept import kept_base
-from farm_trainer.loop import Diverged, Loop, Stopped
-from farm_trainer.model import Model
-from farm_trainer.parallel import Team, local_size
-from farm_trainer.report import Report
-from farm_trainer.tokens import load_tokenizer
+
+from .base import import_bitsandbytes, load_base, recipe_for
+from .compose import flatten, to_yaml
+from .config import Config, Method
+from .dataset import Dataset, load_dataset
+from .folder import RECORD, RESULT, SETTINGS, choose_folder, partial_of, publish, read_json, write_text
+from .hardware import Hardware, detect
+from .kept import kept_base
+from .loop import Diverged, Loop, Stopped
+from .model import Model
+from .parallel import Team, local_size
+from .report import Report
+from .tokens import load_tokenizer
 
 _SPLIT_OF_A_STEP = ("train.batch_size", "train.accumulation")
 

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 from types import FrameType
 
-from farm_trainer.parallel import Team
+from .parallel import Team
 
 
 class Stop:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from farm.errors import FarmError
 from farm.settings.text import read_text
-from farm_trainer.chats import Chat
-from farm_trainer.records import BadRecord
+
+from .chats import Chat
+from .records import BadRecord
 
 # For base models, which bring no template. It needs no new tokens, so the embeddings can stay frozen.
 _PLAIN = (

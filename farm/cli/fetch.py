@@ -2,6 +2,8 @@
 
 import click
 
+from farm.cli.common import farm_directory
+
 
 @click.command("fetch")
 @click.argument("repos", metavar="REPO...", nargs=-1, required=True)
@@ -11,9 +13,12 @@ import click
 def command(repos: tuple[str, ...], dataset: bool, revision: str | None, everything: bool) -> None:
     """Download a model or data set, for jobs with no network.
 
-    REPO is a name on the Hugging Face hub. It goes into the hub's cache, below HF_HOME, and its folder is printed.
+    REPO is a name on the Hugging Face hub. It goes into the cache that the farm's cases use, and its folder is printed.
     """
+    from farm.manager.fetching import adopt_hub_variables
+    from farm.manager.place import open_place
     from farm.site.hub import fetch
 
+    adopt_hub_variables(open_place(farm_directory()))
     for repo in repos:
         click.echo(fetch(repo, "dataset" if dataset else None, revision, everything))

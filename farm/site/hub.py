@@ -32,7 +32,7 @@ def fetch(repo: str, kind: Kind | None = None, revision: str | None = None, ever
     for tried in kinds:
         try:
             info = HfApi().repo_info(repo, repo_type=tried, revision=revision, timeout=20)
-            names = [file.rfilename for file in info.siblings or []]
+            names = [file.rfilename for file in getattr(info, "siblings", None) or []]
             skipped = [] if everything or tried == "dataset" else _redundant(names)
             say(f"fetching the {tried} {repo}: {len(names) - len(skipped)} of its {len(names)} files")
             return Path(snapshot_download(repo, repo_type=tried, revision=revision, ignore_patterns=skipped))

@@ -46,6 +46,7 @@ FORMS = {
     "wide.jsonl": lines(RECORDS).encode("utf-16"),
     "excel.csv": table([["Jobs"], [], ["Prompt", "Completion "], *PAIRS, ["", ""]], delimiter=";").encode("cp1252"),
     "tabs.TSV": table([["prompt", "completion"], *PAIRS], delimiter="\t").encode("utf-16"),
+    "typed.csv": table([["prompt", "completion"], *PAIRS], delimiter="|").replace("|", ", ").encode(),
     "cells.csv": table([["messages"], *([json.dumps(turns(*pair))] for pair in PAIRS)]).encode(),
 }
 

@@ -46,7 +46,7 @@ def test_gated_model_is_explained_and_opens_with_a_token_from_dotenv(hub, tmp_pa
     assert refused.returncode == 2
     assert "lab/gated is gated" in refused.stderr and "hf auth login" in refused.stderr
     (tmp_path / ".env").write_text(f"HF_TOKEN={TOKEN}\n")
-    (tmp_path / "farm.toml").write_text('[cache]\ndirectory = "shared"\n')
+    (tmp_path / "farm.toml").write_text('[cache]\ndirectory = "shared"\n[env.variables]\nHF_HUB_OFFLINE = "1"\n')
     fetched = hub("farm", "fetch", "lab/gated")
     assert fetched.stdout.startswith(f"{tmp_path}/shared/huggingface/"), fetched.stderr
     assert TOKEN not in fetched.stderr
