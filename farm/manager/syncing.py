@@ -9,6 +9,7 @@ from pathlib import Path
 
 from farm.errors import FarmError, say
 from farm.manager.publishing import frozen_sweep, project_of, tracker_environment
+from farm.manager.selection import format_ids
 from farm.settings import Settings
 from farm.site.dotenv import redactor
 from farm.store.identity import read_identity
@@ -42,6 +43,16 @@ class Delivery:
     @property
     def complete(self) -> bool:
         return not (self.missing or self.problem)
+
+    def complaints(self) -> list[str]:
+        by_cause: dict[str, list[int]] = {}
+        for case_id, cause in self.missing.items():
+            by_cause.setdefault(cause, []).append(case_id)
+        lines = [
+            f"{self.tracker} lacks case{'s' * (len(ids) > 1)} {format_ids(ids, most=50)}: {cause}"
+            for cause, ids in by_cause.items()
+        ]
+        return lines + [f"{self.tracker}: {self.problem}"] * (self.problem not in (None, *by_cause))
 
 
 class Syncer:

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from farm.store.layout import Layout
+from farm.tracking.child import python_running
 from farm.tracking.destination import experiment_key
 from farm.tracking.service import ServiceError, UnreachableError
 from farm.tracking.tracker import Limits, Outcome, TrackedCase
@@ -96,7 +96,7 @@ class CometTracker:
             for number, share in enumerate(shares):
                 order = staging / f"comet-{number}.json"
                 order.write_text(json.dumps({"timeout": self._timeout, "results": str(results), "cases": share}))
-                command = [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "farm.tracking.comet_client"]
+                command = python_running("farm.tracking.comet_client")
                 with (staging / "comet.log").open("ab") as log:
                     clients.append(subprocess.Popen([*command, str(order)], env=self._env, stdout=log, stderr=log))
             progressed = time.monotonic()

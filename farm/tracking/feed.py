@@ -18,15 +18,11 @@ class Feed:
         self.lean = directory != attempt.directory
         self.env = env
         self.closed = False
-        self.reported = False
         self.unsent = False  # whether it reported anything that W&B's client does not upload itself
         self._notify = notify
         self._file = MetricsFile(attempt.metrics_file)
         self._logs: dict[str, WandbMetrics] = {}
-        self._earlier: list[str] = []
-        if attempt.number > 1:  # what is there already belongs to earlier attempts
-            self._file.read()
-            self._earlier = find_logs(directory)
+        self._earlier = find_logs(directory) if attempt.number > 1 else []
 
     def read(self) -> list[Report]:
         """What is new since the last call."""
@@ -39,7 +35,6 @@ class Feed:
                     self.unsent = self.unsent or is_offline(path)
             reports += [Report("wandb", row) for log in self._logs.values() for row in log.read()]
         if reports:
-            self.reported = True
             self._notify(self)
         return reports
 

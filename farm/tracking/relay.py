@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from farm.errors import warn
 from farm.store.layout import Layout
+from farm.tracking.child import python_running
 
 if TYPE_CHECKING:
     from farm.settings import Settings
@@ -65,7 +65,7 @@ class Relay:
             return
         self._sending, self._waiting, self._started = self._waiting, set(), time.monotonic()
         order = {"trackers": trackers, "cases": sorted(self._sending), "writer": self._name}
-        command = [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "farm.manager.relayed"]
+        command = python_running("farm.manager.relayed")
         try:
             self._order.write_text(json.dumps({**order, "settings": self._settings.to_dict()}))
             command += [str(self._layout.root), str(self._order)]

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from farm.store.layout import Layout
+from farm.tracking.child import python_running
 from farm.tracking.account import find_account
 from farm.tracking.destination import establish, resolve, wandb_enabled
 from farm.tracking.service import RemoteRun, Service, ServiceError, UnreachableError
@@ -80,7 +80,7 @@ class WandbTracker:
             own = [line for line in complaints if f"/{run.id}]" in line or f"/{path.name}" in line]
             if own or not _is_marked(path):
                 cause = gave_up or (own or complaints or ["the client gave no reason"])[0]
-                problems[run.case.id] = str(cause)
+                problems[run.case.id] = re.sub(r"^\[.*?\] | Some run data will not.*", "", str(cause))
             else:
                 _mark_originals(run)
         sent = {run.case.id for run in staged.values()}
@@ -128,7 +128,7 @@ class WandbTracker:
             "WANDB_API_KEY": self._service.require_key(),
             "WANDB_DIR": str(staging),
         }
-        command = [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "wandb", "sync"]
+        command = [*python_running("wandb"), "sync"]
         command += ["-n", str(self._limits.jobs), *map(str, logs)]
         output = staging / "client.log"
         with output.open("wb") as file:
