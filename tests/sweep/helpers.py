@@ -34,3 +34,17 @@ def arguments(line, **env):
 def strictly(value):
     """Compares as JSON, in which 1, 1.0 and true all differ."""
     return json.dumps(value, sort_keys=True)
+
+
+def make(project, sweep, *options, name="para"):
+    (project / "sweep.yaml").write_text(yaml.safe_dump(sweep))
+    project("init", name, "--sweep", "sweep.yaml", *options)
+    return project.enter(name)
+
+
+def edit(farm, sweep):
+    (farm / "sweep.yaml").write_text(yaml.safe_dump(sweep))
+
+
+def table(farm):
+    return [row for row in (farm / "table.dat").read_text().splitlines() if not row.startswith("#")]
