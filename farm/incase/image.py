@@ -45,6 +45,7 @@ class Image:
     @contextlib.contextmanager
     def loading(self) -> Iterator[None]:
         """Run something that all later cases share. Raises Unfit if a fork could not inherit its effects."""
+        sockets = native.sockets()
         chosen_by_user = _NVML_CHECK in os.environ
         os.environ.setdefault(_NVML_CHECK, "1")
         with self.witness.watching():
@@ -56,12 +57,17 @@ class Image:
             raise Unfit("it starts CUDA, which a forked process cannot use")
         if self.witness.read_arguments:
             raise Unfit("it reads the command line while it is imported")
+        # In a lean farm these name the same file for each case, with new contents.
+        if self.witness.variables & {"FARM_PARAMS", "WANDB_SWEEP_PARAM_PATH"}:
+            raise Unfit("it reads the case's parameters")
         for thread in threading.enumerate():
             # tqdm's thread only redraws stalled bars, and is started again when it is missed.
             if thread is not threading.current_thread() and type(thread).__name__ != "TMonitor":
                 thread.join(2)
                 if thread.is_alive():
                     raise Unfit(f"it leaves a thread running ({thread.name}), which a fork would lack")
+        if native.sockets() - sockets:
+            raise Unfit("it keeps a socket open, which all cases would share")
         self._files = native.open_files() - self._inherited_files
         for fd in self._files:
             if fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:

@@ -50,6 +50,10 @@ def open_files() -> set[int]:
     return {fd for fd, info in found.items() if stat.S_ISREG(info.st_mode) and info.st_nlink}
 
 
+def sockets() -> set[int]:
+    return {fd for fd in descriptors() if stat.S_ISSOCK(os.fstat(fd).st_mode)}
+
+
 def reopen(fd: int) -> None:
     """Give this process its own position in a file that it inherited."""
     own = os.open(f"/proc/self/fd/{fd}", os.O_RDONLY)

@@ -45,8 +45,9 @@ class WarmLauncher:
         try:
             if sys.platform != "linux":
                 raise Cold("only Linux can safely fork a process that has loaded such libraries")
-            command = read_command(launch.command, launch.cwd, {**self._env, **launch.env})
-            start = python_start(command, contained=self.pool.wrap is not None)
+            contained = self.pool.wrap is not None
+            command = read_command(launch.command, launch.cwd, {**self._env, **launch.env}, contained)
+            start = python_start(command, contained)
             own_variables = frozenset({*launch.env, "PWD", "OLDPWD"})
             case = Case(command, start, own_variables, launch.log, self._wish_file)
             return WarmProcess(self, launch, case)

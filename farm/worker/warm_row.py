@@ -29,8 +29,10 @@ class PythonStart(NamedTuple):
     arguments: list[str]
 
 
-def read_command(row: str, cwd: str, env: Mapping[str, str]) -> Command:
+def read_command(row: str, cwd: str, env: Mapping[str, str], contained: bool = False) -> Command:
     tokens = list(split(row))
+    if contained:
+        _check_for_container([token for token in tokens if not isinstance(token, str)])
     env = {**env, "PWD": cwd}
     env.pop("OLDPWD", None)
     if tokens[-1:] == [";"]:
@@ -65,6 +67,16 @@ def read_command(row: str, cwd: str, env: Mapping[str, str]) -> Command:
         name, _, value = expand(word, env, cwd, assignment=True).partition("=")
         env[name] = value
     return Command(_without_prefixes(arguments, env), cwd, env, redirections)
+
+
+def _check_for_container(words: list[Word]) -> None:
+    """An image has variables, search paths and a working directory of its own, which cannot be seen from here."""
+    for word in words:
+        for kind, text in word:
+            if kind.endswith("variable") and not text.startswith("FARM_"):
+                raise Cold(f"only the container's shell knows ${text.partition('-')[0].rstrip(':')}")
+            if kind == "bare" and re.match(r"cd\Z|\w*PATH=|(\w+=)?~", text):
+                raise Cold(f"the row needs the container's shell, for {text!r}")
 
 
 def _redirections(operator: str, file: str) -> list[Redirection]:

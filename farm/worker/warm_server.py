@@ -30,12 +30,13 @@ class Case(NamedTuple):
     log: str
     wish_file: str
 
-    def message(self, env: dict[str, str]) -> Message:
-        """The request to a server whose variables are `env`. A container may add others, so only changes are sent."""
+    def message(self, env: dict[str, str], contained: bool) -> Message:
+        """The request to a server that was given `env`. A container may have altered that, so only changes are sent."""
+        stays = contained and self.command.env["PWD"] == env["PWD"]
         changes = {name: self.command.env.get(name) for name in differences(env, self.command.env)}
         return {
             **self.start._asdict(),
-            "cwd": self.command.cwd,
+            "cwd": "." if stays else self.command.cwd,
             "env": changes,
             "redirections": [(1, ">>", self.log), (2, ">&", 1), *self.command.redirections],
             "wish_file": self.wish_file,
@@ -47,7 +48,8 @@ def differences(one: dict[str, str], other: dict[str, str]) -> set[str]:
 
 
 class Server:
-    def __init__(self, case: Case, recipe: str | None = None) -> None:
+    def __init__(self, case: Case, contained: bool, recipe: str | None = None) -> None:
+        self._contained = contained
         self.env = case.command.env
         self.recipe = recipe
         self.state: Literal["loading", "ready", "gone"] = "loading"
@@ -64,10 +66,11 @@ class Server:
 
     @classmethod
     def spawn(cls, case: Case, modules: list[str], boot: Path, wrap: Wrap | None) -> "Server":
-        server = cls(case)
+        server = cls(case, contained=wrap is not None)
         # With a case's id in its environment, it would be cleared away with that case.
         env = {name: value for name, value in server.env.items() if name != "FARM_CASE_ID"}
-        request = {"modules": modules, "like": case.message(env), "pid_namespace": os.readlink("/proc/self/ns/pid")}
+        like = case.message(env, server._contained)
+        request = {"modules": modules, "like": like, "pid_namespace": os.readlink("/proc/self/ns/pid")}
         env[SPARE_VARIABLE] = "-" * 32
         argv = [case.start.python, *case.start.options, str(boot)]
         try:
@@ -87,8 +90,8 @@ class Server:
         return server
 
     def fork_holder(self, case: Case, recipe: str) -> "Server":
-        holder = Server(case, recipe)
-        request = {"recipe": recipe, "like": case.message(self.env)}
+        holder = Server(case, self._contained, recipe)
+        request = {"recipe": recipe, "like": case.message(self.env, self._contained)}
         send(self._control, request, [holder._far_control.fileno(), holder._far_gate])
         holder._close_far_ends()
         return holder
@@ -97,7 +100,7 @@ class Server:
         """The new process, and the link on which its exit is reported."""
         link, far = socket.socketpair()
         with far:
-            send(self._control, {"case": case.message(self.env)}, [far.fileno()])
+            send(self._control, {"case": case.message(self.env, self._contained)}, [far.fileno()])
         if not _readable(link, _ANSWER_SECONDS):
             link.shutdown(socket.SHUT_RD)  # a fork that cannot answer does not run
         answer = receive(link)[0] or {}

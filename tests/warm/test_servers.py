@@ -79,6 +79,8 @@ def test_a_module_that_reads_a_cases_settings_is_left_out(make_rig, tmp_path, so
         ("import os; os.kill(os.getpid(), 9)", "the process died"),
         ("import sys; sys.exit(1)", "SystemExit"),
         ("import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()", "thread running"),
+        ("import socket; pair = socket.socketpair()", "keeps a socket open"),
+        ("import farm; PARAMS = farm.params()", "reads the case's parameters"),
         ("log = open(__file__ + '.log', 'w')", "open for writing"),
     ],
 )
@@ -197,6 +199,7 @@ def test_a_wrapper_that_stays_outside_and_adds_variables(make_rig, tmp_path):
     enter = f'ADDED=yes PATH={tmp_path}/inside:$PATH "$@"; exit'
     rig = make_rig(wrap=lambda argv, env, cwd: ["/bin/sh", "-c", enter, "sh", *argv])
     assert [rig.run(row).log for row in ("tool", show("ADDED"))] == ["warm\nyes\n"] * 2
+    assert rig.run(f'{HOW} "${{ADDED-no}}"').log.startswith("farm: cold start: only the container's shell knows $ADDED")
     assert rig.run("echo hi").log == "farm: cold start: echo is not a Python program\nhi\n"
 
 
