@@ -1,6 +1,6 @@
 """All that is known of single cases."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,8 @@ from farm.store.layout import Layout
 from farm.store.outputs import Summary, log_path, summarise
 from farm.store.records import STATES, WORKER_LOST, Record
 from farm.store.state import State
+
+Hide = Callable[[str], str]  # masks secrets
 
 
 @dataclass
@@ -30,7 +32,14 @@ class Case:
     def summary(self) -> Summary:
         return summarise(self.layout, self.attempts)
 
-    def to_json(self, hosts: dict[str, str]) -> dict[str, Any]:
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The last value of each."""
+        plain = len(self.attempts) == 1 and self.attempts[0].duration is not None  # spares the extremes
+        last = self.attempts[0].extra.get("last", {}) if plain else self.summary.last
+        return {name: value for name, value in last.items() if name != "_step"}
+
+    def to_json(self, hosts: dict[str, str], hide: Hide = str) -> dict[str, Any]:
         history = [_attempt_json(self.layout, record, hosts) for record in self.attempts]
         shared = ("exit_code", "reason", "host", "duration", "peak_memory")
         return {
@@ -40,10 +49,18 @@ class Case:
             "attempts": self.last.attempt if self.last else 0,
             **{name: history[-1][name] if history else None for name in shared},
             "params": self.params or {},
-            "metrics": {name: value for name, value in self.summary.last.items() if name != "_step"},
+            "metrics": hidden(self.metrics, hide),
             "generation": self.generation,
             "history": history,
         }
+
+
+def hidden(value: Any, hide: Hide) -> Any:
+    if isinstance(value, str):
+        return hide(value)
+    if isinstance(value, dict):
+        return {name: hidden(item, hide) for name, item in value.items()}
+    return [hidden(item, hide) for item in value] if isinstance(value, list) else value
 
 
 def _attempt_json(layout: Layout, record: Record, hosts: dict[str, str]) -> dict[str, Any]:
