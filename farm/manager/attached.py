@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -96,7 +96,8 @@ def run_here(place: Place, command: Sequence[str] | None, tty: bool) -> int:
             env["PS1"] = r"(farm) \h:\w\$ "
         if entered.container:
             command = entered.container.wrap(command, env, str(entered.project), attached=True, tty=tty)
-        return _supervise(command, env, entered.project, whole_tree=False)
+        with closing(entered):
+            return _supervise(command, env, entered.project, whole_tree=False)
 
 
 def _supervise(command: Sequence[str], env: Mapping[str, str], cwd: Path, whole_tree: bool) -> int:

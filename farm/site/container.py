@@ -1,6 +1,5 @@
 """Running cases in a container, whose image needs only a shell."""
 
-import atexit
 import os
 import re
 import shutil
@@ -81,7 +80,6 @@ class Container:
         """See that the image runs, activate its environment and install the requirements."""
         self._configured = {*configured, *_ALWAYS_CARRIED}
         self._activate("")
-        atexit.register(self._runtime.close)
         failure = f"container.image: cannot run a shell in {self._runtime.image}"
         try:
             self._run(["true"], env, failure)
@@ -100,13 +98,16 @@ class Container:
         carried = [
             name
             for name, value in env.items()
-            if VARIABLE_NAME.fullmatch(name) and not name.startswith("FARM_HOST_")
+            if VARIABLE_NAME.fullmatch(name) and name != "PWD" and not name.startswith("FARM_HOST_")
             if value != self._host.get(name) or (name in self._configured and name not in _SEARCH_PATHS)
         ]
         start = self._runtime.command(self._mounts(), self._workdir if cwd == str(self._code) else cwd, tty)
         mode = "attached" if attached else self._runtime.mode
         inside = ["/bin/sh", str(self._folder / "inside.sh"), str(self._folder / "activate.sh")]
         return ["bash", str(self._folder / "outside.sh"), mode, " ".join(carried), *start, *inside, *argv]
+
+    def close(self) -> None:
+        self._runtime.close()
 
     def _mounts(self) -> list[Mount]:
         """Parents first, or they would hide what is mounted below them."""

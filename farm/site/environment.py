@@ -34,6 +34,11 @@ class CaseEnvironment:
         """The command that runs `argv` in the container. Start it with `env`, and stop it by signalling it alone."""
         return self.container.wrap(argv, env, cwd, attached=False, tty=False) if self.container else argv
 
+    def close(self) -> None:
+        """After the last case."""
+        if self.container:
+            self.container.close()
+
 
 def prepare_submission(layout: Layout, settings: Settings, project: Path, dry_run: bool) -> dict[str, Any]:
     """Refuse what is bound to fail, and freeze the code. The result is kept for `enter`."""
@@ -153,7 +158,11 @@ def enter(layout: Layout, settings: Settings, project: Path, site: dict[str, Any
             os.makedirs(env[name], exist_ok=True)
     container.share([layout.root, *(Path(env[name]) for name in shared if os.path.isabs(env.get(name, "")))])
     container.share(path for path in project.iterdir() if path.is_symlink())
-    container.start(env, own)
+    try:
+        container.start(env, own)
+    except FarmError:
+        container.close()
+        raise
     return CaseEnvironment(env, code, container)
 
 

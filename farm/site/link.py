@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from shlex import quote
 
 from farm.errors import FarmError
@@ -57,10 +57,18 @@ class Link:
         self.ask(f't={name}.$$; cat >$t && [ "$(wc -c <$t)" -eq {len(data)} ] && mv $t {name} || ! rm -f $t', data)
 
     def send(self, paths: Sequence[str]) -> None:
-        """The files appear together at the end. A folder that is a link there stays one."""
-        if paths:
-            options = ["--ignore-times", "--delay-updates", "--no-implied-dirs", "--keep-dirlinks", "--files-from=-"]
-            self._rsync(".", [*options, "./", "host:."], joined(f"./{path}" for path in paths))
+        """The files appear together at the end. A folder that is a link there, say to scratch space, stays one."""
+        folders = sorted({str(parent) for path in paths for parent in PurePosixPath(path).parents[:-1]})
+        kinds = self.for_each(folders, 'if [ -L "./$f" ]; then echo link; else echo; fi')
+        links = {folder for folder, kind in zip(folders, kinds, strict=True) if kind}
+        # Newer versions of rsync do not write through a link, so each gets a run of its own.
+        groups: dict[str, list[str]] = {}
+        for path in map(PurePosixPath, paths):
+            start = next((str(parent) for parent in path.parents if str(parent) in links), ".")
+            groups.setdefault(start, []).append(f"./{path.relative_to(start)}")
+        options = ["--ignore-times", "--delay-updates", "--no-implied-dirs", "--files-from=-"]
+        for start, group in groups.items():
+            self._rsync(start, [*options, "./", "host:."], joined(group))
 
     def fetch(self, folder: str, rules: Sequence[str], options: Sequence[str] = ()) -> None:
         """Copy a folder from there. The rules are rsync's, "+ PATTERN" or "- PATTERN"."""

@@ -122,7 +122,7 @@ class Pyxis(Runtime):
         self._env = env
         self._job = env.get("SLURM_JOB_ID")
         self._name = f"farm_{self._job}_{os.getpid()}"
-        self._start = [srun, "--overlap", "--nodes=1", "--ntasks=1", "--cpu-bind=none", "--export=ALL", "--quiet"]
+        self._start = [srun, "--overlap", "--nodes=1", "--ntasks=1", "--export=ALL", "--quiet"]
         for option, variable in (("--nodelist", "SLURMD_NODENAME"), ("--cpus-per-task", "SLURM_CPUS_PER_TASK")):
             self._start += [f"{option}={env[variable]}"] if variable in env else []
         self._extra = [expand(arg, env, "container.args") for arg in settings.container.args]

@@ -6,6 +6,7 @@
 if [ -z "${BASH_VERSION-}" ] && command -v bash >/dev/null; then
     exec bash "$0" "$@"
 fi
+cd -P . || exit # $PWD is still the host's
 _farm_activation=$1
 shift
 
@@ -30,8 +31,8 @@ _farm_activate() {
 _farm_activate
 _farm_restore paths
 _farm_restore others
-_farm_tree=${FARM_TREE-} _farm_relay=${FARM_RELAY-} _farm_pid_file=${FARM_PID_FILE-}
-unset FARM_CARRIED FARM_TREE FARM_RELAY FARM_PID_FILE
+_farm_tree=${FARM_MARK-} _farm_relay=${FARM_RELAY-} _farm_pid_file=${FARM_PID_FILE-}
+unset FARM_CARRIED FARM_MARK FARM_RELAY FARM_PID_FILE
 
 if [ "$1" = bash ] && [ -z "${BASH_VERSION-}" ]; then
     shift
@@ -41,10 +42,16 @@ fi
 
 # A mark in the environment finds orphans too, and processes in sessions of their own.
 _farm_members() {
-    for _farm_path in $(grep -lsF "FARM_TREE=$_farm_tree" /proc/[0-9]*/environ; :); do
-        _farm_path=${_farm_path#/proc/}
-        [ "${_farm_path%/*}" = "$_farm_child" ] || echo "${_farm_path%/*}"
-    done
+    # Not `grep -l`: busybox's stops at the first NUL.
+    head -c 9999999 /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n' |
+        LC_ALL=C grep -e '^==> /proc/' -e "^FARM_TREE=$_farm_tree\$" |
+        while IFS=/ read -r _farm_head _ _farm_pid _; do
+            if [ "$_farm_head" = '==> ' ]; then
+                _farm_owner=$_farm_pid
+            elif [ "$_farm_owner" != "$_farm_child" ]; then
+                echo "$_farm_owner"
+            fi
+        done
     echo "$_farm_child"
 }
 _farm_signal() {

@@ -21,7 +21,7 @@ for _farm_name in $FARM_CARRIED; do
 done
 unset FARM_HOST_PATH FARM_HOST_LD_LIBRARY_PATH
 
-[ "$_farm_mode" = attached ] || export FARM_TREE="$$-$RANDOM."
+[ "$_farm_mode" = attached ] || export FARM_MARK="$$-$RANDOM"
 [ "$_farm_mode" = step ] || exec "$@"
 
 # srun answers TERM by killing its step at once, so signals go around it. The step runs on this node.

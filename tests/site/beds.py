@@ -151,7 +151,7 @@ def make_image(root):
     for folder in ("bin", "tmp", "var/tmp", "proc", "dev", "sys", "etc"):
         (root / folder).mkdir(parents=True)
     shutil.copy(shutil.which("busybox"), root / "bin")
-    for name in ("sh", "cat", "grep", "sleep", "true", "touch", "setsid", "env", "ls"):
+    for name in ("sh", "cat", "grep", "sleep", "true", "touch", "setsid", "env", "ls", "head", "tr"):
         (root / "bin" / name).symlink_to("busybox")
     write(root / "etc/image-name", "tiny\n")
     write(root / ".singularity.d/env/10-image.sh", "export SET_BY_IMAGE=image ALSO_IN_IMAGE=image\n")
@@ -198,7 +198,7 @@ class Sshd:
         self.process.wait()
 
 
-class Cluster:
+class Host:
     """An account on a private sshd, which the project's `ssh` knows as `narval`."""
 
     def __init__(self, project, env=()):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.site.beds import APPTAINER, Cluster, Project, make_image
+from tests.site.beds import APPTAINER, Host, Project, make_image
 
 
 @pytest.fixture
@@ -13,23 +13,23 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def make_cluster(project):
+def make_host(project):
     if not (os.path.exists("/usr/sbin/sshd") and shutil.which("rsync")):
         pytest.skip("sshd and rsync are not installed")
     made = []
 
     def make(env=()):
-        made.append(Cluster(project, env))
+        made.append(Host(project, env))
         return made[-1]
 
     yield make
-    for cluster in made:
-        cluster.close()
+    for host in made:
+        host.close()
 
 
 @pytest.fixture
-def cluster(make_cluster):
-    return make_cluster()
+def host(make_host):
+    return make_host()
 
 
 @pytest.fixture(scope="session")
@@ -49,8 +49,8 @@ def image(sandbox, project):
 
 
 @pytest.fixture
-def on_slurm(project, slurm):
-    project.env["SLURM_CONF"] = slurm.env["SLURM_CONF"]
+def on_slurm(project, slurm_conf):
+    project.env["SLURM_CONF"] = str(slurm_conf)
     project.use_backend("slurm")
     yield project
     if project.para.exists():

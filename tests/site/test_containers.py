@@ -3,8 +3,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 from tests.site.beds import (
     APPTAINER,
     AWKWARD,
@@ -25,10 +23,10 @@ while :; do sleep 0.1; done
 """
 
 
-def stop_and_read(project):
+def stop_and_read(project, *options):
     project.farm("submit", "1")
     until((project.para / "RUN1/ready").exists)
-    project.farm("kill", "--cases", "1")
+    project.farm("kill", *options)
     until(lambda: project.states() == ["interrupted"])
     return project.result(1, "saved")
 
@@ -44,7 +42,7 @@ def test_variables_gpus_metrics_and_exit_codes_cross(project, image):
     )
     project.farm("submit", "1", "--wait", code=1)
     assert project.result(1) == f'tiny\nmounted|image|$(touch ran) `x` "|3|{project.para}/RUN1'
-    assert "/host/only" not in project.result(1, "env")
+    assert "PYTHONPATH=/host" not in project.result(1, "env")
     second = json.loads(project.farm("cases", "--json").stdout)[1]
     assert (second["state"], second["exit_code"], second["metrics"]) == ("failed", 42, {"loss": 2})
 
@@ -55,7 +53,7 @@ def test_a_stopped_case_can_save_itself(project, image):
     write(project.root / "saver.sh", SAVER)
     usable = sif if os.access("/dev/fuse", os.W_OK) else image
     project.init("setsid sh ../../saver.sh /etc/image-name & wait", settings=f'[container]\nimage = "{usable}"')
-    assert stop_and_read(project) == "tiny"
+    assert stop_and_read(project, "--cases", "1") == "tiny"
 
 
 def test_exec_in_a_container_with_conda(project, image):
@@ -97,7 +95,6 @@ def test_a_broken_image_spends_no_case(project, image):
     assert project.states() == ["pending"]
 
 
-@pytest.mark.slurm
 def test_pyxis_steps_keep_their_gpus_and_exit_codes(on_slurm):
     project = on_slurm
     settings = f'[job]\ngpus = 2\ncpus = 2\n[container]\nruntime = "pyxis"\nimage = "{project.top}/image.sqsh"'
@@ -116,7 +113,6 @@ def test_pyxis_steps_keep_their_gpus_and_exit_codes(on_slurm):
     assert (project.top / "bin/enroot.calls").read_text() == f"remove --force pyxis_{name}\n"
 
 
-@pytest.mark.slurm
 def test_a_pyxis_step_can_save_itself_and_never_outlives_its_case(on_slurm):
     project = on_slurm
     settings = f'[container]\nruntime = "pyxis"\nimage = "{stand_in_for_pyxis(project)}"'

@@ -58,7 +58,6 @@ def test_a_folder_with_only_settings_will_do(project):
 
 
 @needs_lmod
-@pytest.mark.slurm
 def test_exec_gets_a_job_like_the_workers(on_slurm):
     project = on_slurm
     project.add_modules({"proxy/1": 'setenv("PROXY", "on")'})
@@ -75,7 +74,6 @@ def test_exec_gets_a_job_like_the_workers(on_slurm):
     until(lambda: not alive(pid))
 
 
-@pytest.mark.slurm
 def test_shell_is_interactive_in_a_job(on_slurm):
     on_slurm.init(settings='[env.variables]\nA = "b"')
     shown, code = type_into_shell(on_slurm, 'test -t 0 && echo "[$A $CUDA_VISIBLE_DEVICES]"; exit 5\n', "--gpus", "1")

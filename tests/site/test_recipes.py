@@ -12,8 +12,6 @@ import pytest
 
 from tests.site.beds import make_conda, make_wheel, needs_lmod, stand_in_for_pyxis, write
 
-pytestmark = pytest.mark.slurm
-
 RECIPES = Path(__file__).parents[2] / "docs/recipes"
 MODULES = ["StdEnv/2023", "arrow/15.0.1", "cuda/12.2"]
 SWEEP = "program: train.py\nmethod: grid\nparameters: {lr: {values: [1, 2]}}\n"
@@ -54,11 +52,11 @@ def follow(project, recipe, edit=lambda text: text):
 
 
 @needs_lmod
-def test_a_sweep_from_a_laptop(project, slurm, make_cluster):
-    cluster = make_cluster({"SLURM_CONF": slurm.env["SLURM_CONF"]})
+def test_a_sweep_from_a_laptop(project, slurm_conf, make_host):
+    host = make_host({"SLURM_CONF": str(slurm_conf)})
     seen = follow(project, "laptop.md")
-    assert seen["cwd"] == f"{cluster.scratch}/farm-projects/my project/para/.farm/code/1"
-    assert (seen["PROXY"], seen["A"], len(seen["CUDA_VISIBLE_DEVICES"]), cluster.sshd.logins()) == ("1", "b", 1, 1)
+    assert seen["cwd"] == f"{host.scratch}/farm-projects/my project/para/.farm/code/1"
+    assert (seen["PROXY"], seen["A"], len(seen["CUDA_VISIBLE_DEVICES"]), host.sshd.logins()) == ("1", "b", 1, 1)
 
 
 @needs_lmod

@@ -15,94 +15,94 @@ from tests.site.beds import AWKWARD, PRINT_ARGS, alive, until, write
 ROW = """echo "$(cat ../../version) $KEY" >out; echo '{"loss": 0.5}' >>"$FARM_METRICS\""""
 
 
-def test_submit_there_and_read_the_results_here(project, cluster):
+def test_submit_there_and_read_the_results_here(project, host):
     write(project.root / "version", "v1")
     write(project.root / ".env", "KEY=from-dotenv\n")
     project.init(ROW, ROW)
-    assert "send it with `farm --host narval push`" in cluster.farm("status", code=2).stderr
-    cluster.farm("submit", "1", "--wait")
-    assert json.loads(cluster.farm("status", "--json").stdout)["cases"]["done"] == 2
-    assert (cluster.root / ".env").stat().st_mode & 0o777 == 0o600
+    assert "send it with `farm --host narval push`" in host.farm("status", code=2).stderr
+    host.farm("submit", "1", "--wait")
+    assert json.loads(host.farm("status", "--json").stdout)["cases"]["done"] == 2
+    assert (host.root / ".env").stat().st_mode & 0o777 == 0o600
     assert not (project.para / "RUN1").exists()
 
     # submit has numbered the table there, and the edit here starts from that.
     write(project.root / "version", "v2")
     with (project.para / "table.dat").open("a") as table:
         table.write(ROW + "\n")
-    cluster.farm("submit", "1", "--wait")
-    cluster.farm("pull")
-    assert cluster.sshd.logins() == 1
+    host.farm("submit", "1", "--wait")
+    host.farm("pull")
+    assert host.sshd.logins() == 1
     assert [project.result(case) for case in (1, 3)] == ["v1 from-dotenv", "v2 from-dotenv"]
     results = json.loads(project.farm("results", "--format", "json").stdout)
     assert [(row["state"], row["metrics"]) for row in results] == [("done", {"loss": 0.5})] * 3
 
-    shutil.rmtree(cluster.para / "RUN1")  # scratch space is purged
-    shutil.rmtree(min((cluster.para / ".farm/ledger").iterdir()))
-    cluster.farm("pull")
+    shutil.rmtree(host.para / "RUN1")  # scratch space is purged
+    shutil.rmtree(min((host.para / ".farm/ledger").iterdir()))
+    host.farm("pull")
     assert (project.states(), project.result(1)) == (["done"] * 3, "v1 from-dotenv")
 
 
-def test_a_push_overwrites_nothing_that_was_written_there(project, cluster):
+def test_a_push_overwrites_nothing_that_was_written_there(project, host):
     for name in ("train.py", "scores.csv", "stale.py", "data/set", "odd [name]*\n'.py"):
         write(project.root / name, "laptop")
     project.init("echo cluster >out; echo cluster >../extra; echo cluster >../../scores.csv")
-    cluster.farm("submit", "1", "--wait")
-    cluster.farm("pull")
+    host.farm("submit", "1", "--wait")
+    host.farm("pull")
     assert (project.para / "extra").read_text() == "cluster\n"
-    write(cluster.para / "extra", "grown")
+    write(host.para / "extra", "grown")
     write(project.para / "RUN1/out", "laptop")
-    (cluster.root / "data").rename(cluster.scratch / "data")
-    (cluster.root / "data").symlink_to(cluster.scratch / "data")
+    (host.root / "data").rename(host.scratch / "data")
+    (host.root / "data").symlink_to(host.scratch / "data")
     write(project.root / "data/more", "laptop")
     (project.root / "data/set").unlink()
     (project.root / "stale.py").unlink()
-    (cluster.root / "train.py").unlink()
+    (host.root / "train.py").unlink()
 
     def there(*names):
-        return [(cluster.root / name).read_text().strip() for name in names]
+        return [(host.root / name).read_text().strip() for name in names]
 
-    cluster.farm("push")
+    host.farm("push")
     assert there("para/RUN1/out", "para/extra", "scores.csv") == ["cluster", "grown", "cluster"]
     assert there("train.py", "data/set", "data/more", "odd [name]*\n'.py") == ["laptop"] * 4
-    assert (cluster.root / "data").is_symlink()
-    assert not (cluster.root / "stale.py").exists()
+    assert (host.root / "data").is_symlink()
+    assert not (host.root / "stale.py").exists()
 
     write(project.root / "scores.csv", "laptop again")
     write(project.root / "train.py", "edited")
-    assert "its own version of scores.csv" in cluster.farm("push", code=2).stderr
+    assert "its own version of scores.csv" in host.farm("push", code=2).stderr
     assert there("scores.csv", "train.py") == ["cluster", "laptop"]
-    cluster.farm("push", "--force")
+    host.farm("push", "--force")
     assert there("scores.csv", "train.py") == ["laptop again", "edited"]
-    assert [path.read_text() for path in cluster.root.glob(".farm-replaced/*/scores.csv")] == ["cluster\n"]
+    assert [path.read_text() for path in host.root.glob(".farm-replaced/*/scores.csv")] == ["cluster\n"]
 
     shutil.rmtree(project.para)
     project.init("true")
-    assert "another farm of the same name" in cluster.farm("push", "--force", code=2).stderr
+    assert "another farm of the same name" in host.farm("push", "--force", code=2).stderr
 
 
-def test_a_pull_keeps_edits_and_never_mixes_two_histories(project, cluster):
+def test_a_pull_keeps_edits_and_never_mixes_two_histories(project, host):
     project.init('echo "$HOME" >out; touch "made-$RANDOM$RANDOM"', "true")
     project.farm("submit", "1", "--wait")
-    cluster.farm("submit", "1", "--wait")
+    host.farm("submit", "1", "--wait")
     project.configure("# edited here")
-    write(cluster.para / "farm.toml", "# edited there")
-    cluster.farm("pull")
-    assert project.result(1) == str(cluster.home)
+    write(host.para / "farm.toml", "# edited there")
+    host.farm("pull")
+    assert project.result(1) == str(host.home)
     assert [path.read_text().strip() for path in project.para.glob("OLD/*/RUN1/out")] == [project.env["HOME"]]
     assert (project.para / "farm.toml").read_text() == "# edited here"
-    cluster.farm("pull", "--force")
+    host.farm("pull", "--force")
     assert (project.para / "farm.toml").read_text() == "# edited there"
 
-    cluster.farm("submit", "1", "--wait", "--fresh")
-    write(cluster.root / "outputs/model", "weights")
-    cluster.farm("pull")
-    cluster.farm("pull", "../outputs")
-    assert sorted(os.listdir(project.para / "RUN1")) == sorted(os.listdir(cluster.para / "RUN1"))
+    host.farm("submit", "1", "--wait", "--fresh")
+    write(host.root / "outputs/model", "weights")
+    host.farm("pull")
+    host.farm("pull", "../outputs")
+    assert sorted(os.listdir(project.para / "RUN1")) == sorted(os.listdir(host.para / "RUN1"))
     assert project.states() == ["done", "done"]
     assert (project.root / "outputs/model").read_text() == "weights"
 
 
-def test_only_code_is_sent_and_the_commit_goes_with_it(project, cluster):
+def test_only_code_is_sent_and_the_commit_goes_with_it(project, host):
     for name in ("a.py", "runs/x", "corpus/x", "venv/pyvenv.cfg", "notes.md"):
         write(project.root / name, "")
     write(project.root / ".gitignore", "runs/\ncorpus/\npara/\n")
@@ -111,57 +111,57 @@ def test_only_code_is_sent_and_the_commit_goes_with_it(project, cluster):
     project.git("commit", "-qm", "start")
     remote = 'directory = "$SCRATCH/a b/{project}"\nexclude = ["*.md"]\ninclude = ["corpus"]'
     project.init(settings=f"[code]\nsnapshot = true\n[remote]\n{remote}")
-    assert project.git("rev-parse", "HEAD")[:10] in cluster.farm("snapshot").stderr
-    there = cluster.scratch / "a b/my project"
+    assert project.git("rev-parse", "HEAD")[:10] in host.farm("snapshot").stderr
+    there = host.scratch / "a b/my project"
     assert {path.name for path in there.iterdir()} == {"a.py", "corpus", "para", ".gitignore", ".farm-push.json"}
-    assert cluster.farm("-C", there / "para", "config", "code.snapshot").stdout == "true\n"
+    assert host.farm("-C", there / "para", "config", "code.snapshot").stdout == "true\n"
 
 
-def test_arguments_streams_and_the_exit_code_cross(project, cluster):
+def test_arguments_streams_and_the_exit_code_cross(project, host):
     project.init()
-    write(cluster.ssh_config, cluster.ssh_config.read_text() + " ControlMaster auto\n ControlPath /tmp/farm-test-%C\n")
-    assert cluster.farm("exec", "--", *PRINT_ARGS, *AWKWARD, code=7).stdout.split("\0")[:-1] == AWKWARD
-    assert cluster.farm("exec", "--", "cat", input="typed").stdout == "typed"
-    assert "ControlPath" not in (cluster.home.parent / "ssh.calls").read_text()  # the user's own is used
-    assert cluster.sshd.logins() == 1
+    write(host.ssh_config, host.ssh_config.read_text() + " ControlMaster auto\n ControlPath /tmp/farm-test-%C\n")
+    assert host.farm("exec", "--", *PRINT_ARGS, *AWKWARD, code=7).stdout.split("\0")[:-1] == AWKWARD
+    assert host.farm("exec", "--", "cat", input="typed").stdout == "typed"
+    assert "ControlPath" not in (host.home.parent / "ssh.calls").read_text()  # the user's own is used
+    assert host.sshd.logins() == 1
 
 
-def test_a_dropped_connection_harms_nothing(project, cluster):
+def test_a_dropped_connection_harms_nothing(project, host):
     project.init("touch started; until [ -e ../go ]; do sleep 0.1; done")
     with project.start("--host", "narval", "submit", "1", "--wait", stderr=subprocess.PIPE) as waiting:
-        until((cluster.para / "RUN1/started").exists)
-        cluster.farm("pull")  # of a running farm
+        until((host.para / "RUN1/started").exists)
+        host.farm("pull")  # of a running farm
         command = ["exec", "--", "sh", "-c", "echo $$; exec sleep 600"]
         with project.start("--host", "narval", *command, stdout=subprocess.PIPE) as attached:
             pid = attached.stdout.readline()
-            cluster.hang_up()
+            host.hang_up()
         assert "Jobs go on" in waiting.stderr.read()
     until(lambda: not alive(pid))
-    (cluster.para / "go").touch()
-    cluster.farm("wait")
+    (host.para / "go").touch()
+    host.farm("wait")
 
     # Cut off in the middle of a file, which is then edited again.
     write(project.root / "big", "first")
-    cluster.farm("push")
+    host.farm("push")
     (project.root / "big").write_bytes(os.urandom(5_000_000))
     slow = write(project.top / "bin/rsync", '#!/bin/sh\nexec /usr/bin/rsync --bwlimit=50 "$@"\n', executable=True)
     with project.start("--host", "narval", "push", start_new_session=True) as pushing:
-        until(lambda: list(cluster.root.glob(".big.*")))
+        until(lambda: list(host.root.glob(".big.*")))
         os.killpg(pushing.pid, signal.SIGKILL)
-    assert (cluster.root / "big").read_text() == "first"
+    assert (host.root / "big").read_text() == "first"
     slow.unlink()
     write(project.root / "big", "third")
-    cluster.farm("push")
-    cluster.farm("pull")
-    assert ((cluster.root / "big").read_text(), project.states()) == ("third", ["done"])
+    host.farm("push")
+    host.farm("pull")
+    assert ((host.root / "big").read_text(), project.states()) == ("third", ["done"])
 
 
-def test_a_missing_farm_or_host_is_named(project, cluster):
+def test_a_missing_farm_or_host_is_named(project, host):
     project.init(settings='[remote]\ncommand = "~/nope/farm"')
-    assert "set remote.command" in cluster.farm("submit", "1", code=2).stderr
+    assert "set remote.command" in host.farm("submit", "1", code=2).stderr
     assert "needs --host" in project.farm("push", code=2).stderr
-    cluster.close()
-    assert "cannot log in to narval" in cluster.farm("status", code=2).stderr
+    host.close()
+    assert "cannot log in to narval" in host.farm("status", code=2).stderr
 
 
 @pytest.mark.quick
