@@ -99,6 +99,7 @@ class Checks:
         )
         spans = [[(farm / f"RUN{n}" / name).stat().st_mtime for name in ("run.json", "result.json")] for n in (1, 2)]
         assert max(start for start, _ in spans) < min(end for _, end in spans), "the slots did not overlap"
+        assert "base model was kept" in call("farm", "-C", farm, "logs", 6)
         assert_close(farm / "RUN1", farm / "RUN2")
         return assert_close(self._train("cold"), farm / "RUN6")
 

@@ -4,6 +4,7 @@ GPU memory does not survive a fork. There, the quantised weights are kept in hos
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -25,13 +26,19 @@ _Stored = tuple[Any, dict[str, torch.Tensor]]  # the model's configuration and i
 _in_case = False
 
 
-def kept_base(recipe: dict[str, Any], device: torch.device) -> Any:
+def kept_base(recipe: dict[str, Any], device: torch.device) -> tuple[Any, bool]:
+    """The base, and whether it had been kept."""
     global _in_case
     if device.type == "cpu":
-        return keep(load_base, recipe=recipe, device="cpu")
+        model, loader = keep(load_here, recipe=recipe)
+        return model, loader != os.getpid()
     _in_case = True
     stored = keep(store, recipe=recipe, device=device.type) if recipe["method"] == Method.qlora else None
-    return restore(stored, recipe, str(device)) if stored else load_base(recipe, str(device))
+    return (restore(stored, recipe, str(device)), True) if stored else (load_base(recipe, str(device)), False)
+
+
+def load_here(recipe: dict[str, Any]) -> tuple[Any, int]:
+    return load_base(recipe, "cpu"), os.getpid()
 
 
 def store(recipe: dict[str, Any], device: str) -> _Stored | None:

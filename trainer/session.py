@@ -101,7 +101,10 @@ def _claim(folder: Path, config: Config, base: Path, data: Dataset, hardware: Ha
 def _load(config: Config, base: Path, data: Dataset, hardware: Hardware, team: Team, report: Report) -> Model:
     import_bitsandbytes()
     recipe = recipe_for(config, base, hardware.precision, team.sharded)
-    network = kept_base(recipe, hardware.device) if config.run.keep_base else load_base(recipe, str(hardware.device))
+    device = hardware.device
+    network, was_kept = kept_base(recipe, device) if config.run.keep_base else (load_base(recipe, str(device)), False)
+    if was_kept:
+        report.note("the base model was kept from an earlier case")
     total = network.num_parameters()
     model = Model(network, config, hardware, team)
     longest = max(int(torch.from_numpy(samples.bounds).diff().max()) for samples in (data.train, data.held_out))

@@ -1,6 +1,5 @@
 import json
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -114,9 +113,3 @@ def held_out_loss(model_folder, run):
         ids, learned = (torch.tensor(part)[None] for part in samples[index])
         total += model(ids.long(), labels=ids.long().where(learned, -100)).loss.item() * learned.sum().item()
     return total / samples.learned.sum()
-
-
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None, "the process ended first"
-        time.sleep(0.005)
