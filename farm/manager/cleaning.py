@@ -18,7 +18,7 @@ from farm.settings import Settings, load_settings
 from farm.store.files import lease, nonce, write_atomically
 from farm.store.identity import read_identity
 from farm.store.layout import Layout
-from farm.store.meta_files import EARLY_STATUS_FILE, MISC
+from farm.store.meta_files import EARLY_STATUS_FILE, MISC, read_meta_run
 from farm.store.state import Census
 
 _CASE_DIRECTORY = re.compile(r"RUN([1-9][0-9]*)")
@@ -101,7 +101,8 @@ def _highest_id(layout: Layout) -> float:
         state = Observer(layout, settings).look(Census())
     except (FarmError, ValueError):  # a damaged farm is the one that most needs cleaning
         return float("inf")
-    return max(state.catalog.highest_id, len(state.history.codes.rstrip(b"\0")) - 1)
+    meta = None if state.batch else read_meta_run(layout)
+    return max(state.catalog.highest_id, len(state.history.codes.rstrip(b"\0")) - 1, meta.highest_id if meta else 0)
 
 
 def _listing(layout: Layout, doomed: list[Path]) -> str:

@@ -1,50 +1,63 @@
 """Takes over the results of a farm that META ran."""
 
-import contextlib
 import re
 
-from farm.settings import Settings
+from farm.errors import say
+from farm.settings import Settings, load_settings
+from farm.store.farm_log import note
 from farm.store.files import names_in, publish_directory
 from farm.store.history import History
-from farm.store.identity import Identity, create_identity, read_identity
+from farm.store.identity import Identity, ensure_identity
 from farm.store.layout import Layout
 from farm.store.ledger import RECORDS, exit_line
+from farm.store.meta_files import MetaRun, Status, awaits_adoption, read_meta_run
 from farm.store.planning import Plan, commit
 from farm.store.records import EXIT, Record
-from farm.store.source import read_source
+from farm.store.source import Source, read_source
 from farm.store.state import Census
+from farm.store.table import MAX_ID
 
 META = "meta"
 
 
-def meta_records(layout: Layout) -> bytes:
-    """META's status lines as the ledger of one worker. Empty if there are none."""
-    files = [folder / name for folder in (layout.statuses, layout.root) for name in names_in(folder)]
-    statuses: dict[int, int] = {}
-    for path in sorted((p for p in files if p.name.startswith("status.")), key=lambda path: path.stat().st_mtime):
-        with contextlib.suppress(OSError):
-            for case_id, status in re.findall(rb"(?m)^(\d{1,8}) +(-?\d+)\s*$", path.read_bytes()):
-                statuses[int(case_id)] = int(status)
-    records = (
-        Record(case_id, 0, "failed" if status else "done", 1, 1, 0, 0, 0, -1, 0, 0, EXIT, status, metrics_end=0)
-        for case_id, status in statuses.items()
-    )
-    return ("".join(record.encode_end() for record in records) + exit_line("finished")).encode() if statuses else b""
+def meta_records(layout: Layout, settings: Settings | None = None) -> bytes:
+    """META's status lines as the ledger of one worker. Empty if there are none, or the ledger has them already."""
+    source = None if names_in(layout.ledger) else _to_adopt(layout, settings or load_settings(layout.root))
+    return _encode(source.meta) if source and source.meta else b""
 
 
 def adopt(layout: Layout, settings: Settings) -> Identity:
     """Make the directory a farm of ours, if it is not one yet."""
-    if identity := read_identity(layout):
-        return identity
-    if records := meta_records(layout):
+    if (source := _to_adopt(layout, settings)) and source.meta:
         layout.ledger.mkdir(parents=True, exist_ok=True)
-        publish_directory(layout.ledger / META, {RECORDS: records})
+        publish_directory(layout.ledger / META, {RECORDS: _encode(source.meta)})
+        done = {case_id for case_id, status in source.meta.statuses.items() if status.succeeded}
+        if layout.final_script.exists() and done.issuperset(source.catalog.ids):
+            publish_directory(layout.state / "final.0", {"claimed": b""})
+            say("Every case had succeeded under META, so final.sh is taken to have run. If not: sbatch final.sh")
         # Freezing the table now is what ties those results to its present rows.
-        commit(
-            layout,
-            History(layout),
-            Census(),
-            lambda state: None if state.batch else Plan(),
-            lambda batch: read_source(layout, settings, batch),
-        )
-    return create_identity(layout)
+        if commit(layout, History(layout), Census(), lambda state: None if state.batch else Plan(), lambda _: source):
+            note(layout, f"Took over from META: {len(done)} done, {len(source.meta.statuses) - len(done)} failed.")
+    return ensure_identity(layout)
+
+
+def _to_adopt(layout: Layout, settings: Settings) -> Source | None:
+    if awaits_adoption(layout) and (run := read_meta_run(layout)) and run.statuses:
+        return read_source(layout, settings, None)
+    return None
+
+
+def _encode(run: MetaRun) -> bytes:
+    records = (_record(case_id, status) for case_id, status in run.statuses.items() if case_id <= MAX_ID)
+    return ("".join(record.encode_end() for record in records) + exit_line("finished")).encode()
+
+
+def _record(case_id: int, status: Status) -> Record:
+    """META keeps no times, so the attempt is dated by its status file."""
+    state = "done" if status.succeeded else "failed"
+    record = Record(case_id, 0, state, 1, 1, 0, 0, status.written, -1, 0, 0, EXIT, 1, metrics_end=0)
+    if re.fullmatch(rb"[-+]?\d{1,18}", status.text):
+        record.exit_code = int(status.text)
+    else:
+        record.extra["note"] = f"status {status.text.decode(errors='replace')}"
+    return record

@@ -6,9 +6,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from farm.errors import FarmError
 from farm.store.catalog import Catalog
 from farm.store.points import Point, params_for
-from farm.store.table import Table
+from farm.store.table import MAX_ID, Table
 
 
 @dataclass
@@ -22,7 +23,7 @@ def match(table: Table, points: Iterable[Point], known: Catalog | None, generati
     """The catalog for `table`. New and changed rows get `generation`."""
     by_id = {point.id: point for point in points}
     ids, commands = _with_slots(table, by_id)
-    highest = max(max(ids, default=0), max(by_id, default=0), known.highest_id if known else 0)
+    highest = max(max(ids, default=0), max(by_id, default=0), table.reserved, known.highest_id if known else 0)
     if known and 0 in ids:
         _recognise(ids, commands, known)
     ids = _number_the_rest(ids, highest)
@@ -48,6 +49,8 @@ def _params(point: Point | None, row: bytes) -> bytes:
 
 
 def _number_the_rest(ids: list[int], highest: int) -> list[int]:
+    if highest + ids.count(0) > MAX_ID:
+        raise FarmError(f"table.dat: the new rows would need ids above {MAX_ID:,}. Give them unused ids yourself.")
     if not any(ids):
         return list(range(highest + 1, highest + 1 + len(ids)))
     fresh = iter(range(highest + 1, highest + 1 + len(ids)))

@@ -3,16 +3,26 @@
 import hashlib
 import re
 from array import array
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from farm.errors import FarmError
 from farm.settings import Settings
+from farm.settings.text import read_text
 from farm.store.batches import Batch
 from farm.store.catalog import Catalog
 from farm.store.layout import Layout
 from farm.store.matching import Changes, match
+from farm.store.meta_files import MetaRun, read_meta_run
+from farm.store.numbering import Clues, Numbering
 from farm.store.points import decode_points, read_point_bytes
-from farm.store.table import Numbering, parse_table, read_table_bytes
+from farm.store.table import Table, parse_table, read_table_bytes
+
+# $COMM where a command stands: at the start, or after only such words as eval, srun and their options.
+_RUNS_THE_ROW = re.compile(
+    r"""(?m)^[ \t({]*(?:["']?(?:eval|time|exec|nice|srun|bash|sh|-[\w=-]+(?: \d+)?)[ \t]+)*["']?\$\{?COMM\b"""
+)
+_COPY_SECONDS = 60  # by which a copied table may look newer than the status files copied with it
 
 
 @dataclass
@@ -22,6 +32,7 @@ class Source:
     numbering: Numbering
     changes: Changes = field(default_factory=Changes)
     note: str | None = None
+    meta: MetaRun | None = None  # META's results for these rows, if they are yet to be adopted
 
 
 def frozen_source(batch: Batch) -> Source:
@@ -31,30 +42,55 @@ def frozen_source(batch: Batch) -> Source:
 def read_source(layout: Layout, settings: Settings, batch: Batch | None, fresh: bool = False) -> Source:
     """`batch` is the newest. With `fresh`, every case is of a new generation."""
     data, points = read_table_bytes(layout.table), read_point_bytes(layout)
-    digest = hashlib.sha1(settings.table.ids.encode(), usedforsecurity=False)
+    clues = Clues("yes" if points else settings.table.ids, runs_rows_as_commands(layout.case_script))
+    digest = hashlib.sha1(f"{clues.setting} {clues.rows_are_commands}".encode(), usedforsecurity=False)
     digest.update(data)
     digest.update(points)
     if batch and batch.header.source == digest.hexdigest() and not fresh:
         return frozen_source(batch)
 
-    table = parse_table(
-        data,
-        "yes" if points else settings.table.ids,
-        runs_rows_as_commands(layout.case_script),
-        batch.header.numbering if batch else "none",
-    )
+    meta = None if batch or points else read_meta_run(layout)
+    table = _parse_edited(data, clues, batch) if batch else parse_table(data, replace(clues, meta=meta))
     del data
-    known, generation = (batch.catalog, batch.number + 1) if batch else (None, 1)
+    if meta and not _ran_this_table(meta, table, layout.table):
+        ignored = "table.dat has been replaced since META ran it, so META's results do not count for its rows."
+        meta, table.note = None, f"{ignored} {table.note or ''}".strip()
+    if meta and table.ids:  # a row that was appended must not come into the result of one that was deleted
+        table.reserved = max(table.reserved, meta.highest_id)
+    if fresh and not table.ids:  # no result is kept, so ids can be the row numbers again, as scripts for META expect
+        table.ids = list(range(1, len(table.commands) + 1))
+
+    # META's results are of generation 1.
+    known, generation = (batch.catalog, batch.number + 1) if batch else (None, 2 if fresh and meta else 1)
     catalog, changes = match(table, decode_points(points), known, generation)
     if fresh:
         catalog.generations = array("I", [generation]) * len(catalog.ids)
     elif known and (known.count, known.ids, known.generations) == (catalog.count, catalog.ids, catalog.generations):
         catalog = known
-    return Source(catalog, digest.hexdigest(), table.numbering, changes, table.note)
+    return Source(catalog, digest.hexdigest(), table.numbering, changes, table.note, meta)
+
+
+def _parse_edited(data: bytes, clues: Clues, batch: Batch) -> Table:
+    """As it was read before, unless it is another table altogether."""
+    table = parse_table(data, replace(clues, before=batch.header.numbering))
+    if clues.setting != "auto" or clues.rows_are_commands or "none" in (table.numbering, batch.header.numbering):
+        return table
+    known = batch.catalog
+    same_ids = table.ids and set(table.ids) <= {0, *known.ids}
+    return table if same_ids or not set(known.commands).isdisjoint(table.commands) else parse_table(data, clues)
+
+
+def _ran_this_table(meta: MetaRun, table: Table, path: Path) -> bool:
+    """META numbers every table that it runs. One without ids can only be its own if nothing speaks against it."""
+    if table.ids or not meta.statuses:
+        return True
+    last = max(status.written for status in meta.statuses.values())
+    fits = meta.rows == len(table.commands) if meta.rows else meta.highest_id <= len(table.commands)
+    return fits and path.stat().st_mtime < last + _COPY_SECONDS
 
 
 def runs_rows_as_commands(case_script: Path) -> bool:
     try:
-        return bool(re.search(rb'(?m)^[ \t(]*eval\s+"?\$\{?COMM\}?"?[\s);]*(#.*)?$', case_script.read_bytes()))
-    except OSError:
+        return bool(_RUNS_THE_ROW.search(read_text(case_script)))
+    except FarmError:
         return True

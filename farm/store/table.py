@@ -4,15 +4,14 @@ import codecs
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from farm.errors import FarmError
+from farm.store.numbering import UNNUMBERED, Clues, appended_arguments, are_ids, are_row_numbers, split_numbers
+from farm.store.numbering import Numbering as Numbering
 
 MAX_ROWS = 10_000_000
 MAX_ROW_BYTES = 1 << 20
 MAX_ID = 2 * MAX_ROWS
-
-Numbering = Literal["ids", "arguments", "none"]  # what the rows' leading numbers are
 
 _WIDE_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -20,8 +19,11 @@ _WIDE_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# No-break spaces, zero-width spaces and the marks of files joined with cat, at either end of a line
+_INVISIBLE = (b"\xc2\xa0", b"\xe2\x80\x8b", codecs.BOM_UTF8)
 _COMMENT = ord("#")
-_BLOCK = 1 << 20
+_BLOCK = 8 * MAX_ROW_BYTES  # holds more than the longest row, in UTF-32 too
+_NOT_IDS = 'set ids = "no" under [table] in farm.toml.'
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Table:
     ids: list[int] | None = None  # 0 for a row without one
     numbering: Numbering = "none"
     note: str | None = None  # what was assumed
+    reserved: int = 0  # the highest id on a line that is not a case
 
 
 def read_table_bytes(path: Path) -> bytes:
@@ -37,71 +40,78 @@ def read_table_bytes(path: Path) -> bytes:
     blocks, lines = [], 0
     try:
         with open(path, "rb") as file:
-            while block := file.read(4 * _BLOCK):
-                lines += max(block.count(b"\n"), block.count(b"\r"))
-                if lines > 2 * MAX_ROWS:  # leaves room for blank lines and comments
-                    raise _too_many(path.name)
-                if len(block) == 4 * _BLOCK and b"\n" not in block and b"\r" not in block:
+            while block := file.read(_BLOCK):
+                ends = block.count(b"\n") or block.count(b"\r")
+                if not ends and len(block) == _BLOCK:
                     raise _too_long(path.name, lines + 1)
+                lines += ends
+                if lines > 3 * MAX_ROWS:  # leaves room for blank lines and comments
+                    raise _too_many(path.name)
                 blocks.append(block)
     except OSError as error:
         raise FarmError(f"Cannot read {path}: {error.strerror}.") from None
     return b"".join(blocks)
 
 
-def parse_table(
-    data: bytes,
-    ids: Literal["auto", "yes", "no"] = "auto",
-    rows_are_commands: bool = True,
-    before: Numbering = "none",
-    name: str = "table.dat",
-) -> Table:
-    """`before` is how the table was read last time: an edit should not change the meaning of the other rows."""
-    text = _as_utf8(data, name)
+def parse_table(data: bytes, clues: Clues | None = None, name: str = "table.dat") -> Table:
+    clues, text = clues or Clues(), _as_utf8(data, name)
+    rows = _rows(text, name)
+    if not any(row[0] in b"0123456789" for row in rows):
+        return _within_limits(Table(rows), rows, text, name)
+    numbers, commands = split_numbers(rows)
+    appended = range(0)
+    if clues.setting == "auto" and not clues.rows_are_commands and (clues.before == "ids" or clues.meta):
+        appended = appended_arguments(rows, numbers, commands)
+        for position in appended:
+            numbers[position], commands[position] = UNNUMBERED, rows[position]
+    given = [number for number in numbers if number != UNNUMBERED] if UNNUMBERED in numbers else numbers
+    took = f"took the numbers that start the rows of {name} as"
+    if not given:
+        table = Table(rows)
+    elif not are_ids(rows, numbers, given, clues):
+        note = f'{took} arguments, not as case ids. If they are ids, set ids = "yes" under [table] in farm.toml.'
+        table = Table(rows, None, "arguments", note if clues.setting == "auto" and clues.before == "none" else None)
+    else:
+        _check_ids(numbers, given, rows, text, name)
+        table = _numbered(numbers, commands, rows, text)
+        certain = clues.rows_are_commands or (
+            not appended and clues.before == "ids" and are_row_numbers(given, numbers)
+        )
+        if clues.setting == "auto" and not certain:
+            but = f", except in the last {len(appended)}, which are a word shorter" if appended else ""
+            table.note = f"{took} case ids{but}. If they are arguments, {_NOT_IDS}"
+    return _within_limits(table, rows, text, name)
+
+
+def _rows(text: bytes, name: str) -> list[bytes]:
+    # Counted first, since ten million rows in a list take seconds and most of a gigabyte.
+    if (ends := text.count(b"\n")) > MAX_ROWS:
+        no_rows = sum(1 for _ in re.finditer(rb"\n(?=[ \t\r]*[#\n])", text)) + bool(re.match(rb"\s*?[#\n]", text))
+        if ends - no_rows > MAX_ROWS:
+            raise _too_many(name)
     rows = [row for row in map(bytes.strip, text.splitlines()) if row and row[0] != _COMMENT]
     if len(rows) > MAX_ROWS:
         raise _too_many(name)
-    if rows and max(map(len, rows)) > MAX_ROW_BYTES:
+    return rows
+
+
+def _numbered(numbers: list[int], commands: list[bytes], rows: list[bytes], text: bytes) -> Table:
+    """META numbers blank lines and comments too. They are no cases, unless the table holds nothing else."""
+    ids = [max(number, 0) for number in numbers] if UNNUMBERED in numbers else numbers
+    if b"#" in text or any(map(bytes.isdigit, rows)):
+        empty = [row.isdigit() and bool(case_id) for row, case_id in zip(rows, ids, strict=True)]
+        comment = [command[0] == _COMMENT for command in commands]
+        only_numbers = all(one or other for one, other in zip(empty, comment, strict=True))
+        kept = [p for p in range(len(rows)) if not comment[p] and (only_numbers or not empty[p])]
+        if len(kept) < len(rows):
+            return Table([commands[p] for p in kept], [ids[p] for p in kept], "ids", reserved=max(ids))
+    return Table(commands, ids, "ids")
+
+
+def _within_limits(table: Table, rows: list[bytes], text: bytes, name: str) -> Table:
+    if len(text) > MAX_ROW_BYTES and max(map(len, table.commands), default=0) > MAX_ROW_BYTES:
         raise _too_long(name, _line_of(text, max(rows, key=len)))
-    if not re.search(rb"(?:^|[\r\n])[ \t]*\d", text):
-        return Table(rows)
-    if ids == "no":
-        return Table(rows, numbering="arguments")
-
-    numbers, commands = _split_numbers(rows)
-    given = [number for number in numbers if number >= 0]
-    if not given:
-        return Table(rows)
-    counted = numbers[: len(given)] == list(range(1, len(given) + 1))
-    if ids == "auto" and not _are_ids(given, counted, rows_are_commands, before):
-        note = f"took the numbers that start the rows of {name} as arguments, since they are not the row numbers."
-        return Table(
-            rows, None, "arguments", f'{note} If they are case ids, set ids = "yes" under [table] in farm.toml.'
-        )
-    _check_ids(numbers, given, rows, text, name)
-    note = f"took the numbers that start the rows of {name} as case ids."
-    note += ' If they are arguments, set ids = "no" under [table] in farm.toml.'
-    certain = ids == "yes" or rows_are_commands or before == "ids"
-    return Table(commands, [max(number, 0) for number in numbers], "ids", None if certain else note)
-
-
-def _are_ids(given: list[int], counted: bool, rows_are_commands: bool, before: Numbering) -> bool:
-    if before != "none":
-        return before == "ids"
-    if counted:  # META's rule
-        return True
-    # No command starts with a number. One number on every row still cannot tell cases apart.
-    return rows_are_commands and (len(given) == 1 or len(set(given)) > 1)
-
-
-def _split_numbers(rows: list[bytes]) -> tuple[list[int], list[bytes]]:
-    numbers, commands = [], []
-    for row in rows:
-        parts = row.split(None, 1)
-        numbered = parts[0].isdigit() and len(parts[0]) < 19
-        numbers.append(int(parts[0]) if numbered else -1)
-        commands.append(parts[-1] if numbered else row)  # as in META, a bare number is id and row at once
-    return numbers, commands
+    return table
 
 
 def _check_ids(numbers: list[int], given: list[int], rows: list[bytes], text: bytes, name: str) -> None:
@@ -114,27 +124,48 @@ def _check_ids(numbers: list[int], given: list[int], rows: list[bytes], text: by
             raise FarmError(
                 f"{name}, line {_line_of(text, rows[index], rows[:index].count(rows[index]))}: the case id {number} "
                 f"{cause}. Remove the number and the row gets a new id. If the leading numbers are arguments, "
-                'set ids = "no" under [table] in farm.toml.'
+                f"{_NOT_IDS}"
             )
         if number > 0:
             seen.add(number)
 
 
 def _as_utf8(data: bytes, name: str) -> bytes:
-    encoding = next((encoding for mark, encoding in _WIDE_MARKS if data.startswith(mark)), None)
-    if encoding is None and 0 in data[:2] and len(data) % 2 == 0:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    if encoding:
+    if encoding := _wide_encoding(data):
         try:
             data = data.decode(encoding).encode()
         except UnicodeError:
             raise FarmError(f"{name} starts as {encoding.upper()} but does not go on so. Save it as UTF-8.") from None
     if (position := data.find(0)) >= 0:
+        if data.startswith(b"PK\x03\x04"):
+            raise FarmError(f"{name} is a spreadsheet or an archive. For a spreadsheet, use `farm init --sweep FILE`.")
         line = data.count(b"\n", 0, position) + 1
         raise FarmError(f"{name}, line {line}: a NUL byte, so this is not a text file. Save it as plain text.")
-    if codecs.BOM_UTF8 in data:  # files joined with cat have marks further down too
-        data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-    return data.removesuffix(b"\x1a")
+    if data.startswith(b"{\\rtf"):
+        raise FarmError(f"{name} was saved as rich text. Save it as plain text.")
+    data = data.removesuffix(b"\x1a")  # DOS ends a file so
+    if not data.isascii() and any(character in data for character in _INVISIBLE):
+        data = b"\n".join(map(_strip_invisible, data.splitlines()))
+    return data
+
+
+def _strip_invisible(line: bytes) -> bytes:
+    while (line := line.strip()).startswith(_INVISIBLE) or line.endswith(_INVISIBLE):
+        for character in _INVISIBLE:
+            line = line.removeprefix(character).removesuffix(character)
+    return line
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    for mark, encoding in _WIDE_MARKS:
+        if data.startswith(mark):
+            return encoding
+    # With no mark, UTF-16 shows in the zero byte beside each ASCII character.
+    head = data[:4096]
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) * 8 > len(head) and min(even, odd) * 4 < max(even, odd):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
 
 
 def _line_of(text: bytes, row: bytes, occurrence: int = 0) -> int:
