@@ -26,10 +26,10 @@ def expand(layout: Layout, count: int | None = None, seed: int | None = None) ->
         message = f"Added {counted(len(added), 'case')}: {format_ids(added)}."
         note(layout, message)
         say(f"{message} {'They are queued for the live jobs.' if queued else 'Next: farm resubmit'}")
-    elif plan.sweep.method == "grid":
+    elif plan.extent.count is None:
         say("Nothing to add: every point has its row.")
     else:
-        say(f"Nothing to add: the farm has its {plan.extent.count:,} cases. For more, pass a higher total as --count.")
+        say(f"Nothing to add within a count of {plan.extent.count:,}. For more cases, pass a higher total as --count.")
     return len(added)
 
 

@@ -15,13 +15,12 @@ from farm.search.exports import MAX_STUDY_ROWS, export_now
 from farm.search.stopping import stopper_for
 from farm.settings.text import read_text
 from farm.store.batches import newest_batch
-from farm.store.files import write_atomically
 from farm.store.layout import Layout
 from farm.store.points import Point, decode_points, encode_points, read_point_bytes
 from farm.sweep import Sweep, load_sweep
 from farm.sweep.cells import SHEET_SUFFIXES
 from farm.sweep.document import Entry
-from farm.sweep.frozen import Extent, frozen_path, read_extent, write_extent
+from farm.sweep.frozen import Extent, freeze, frozen_path, read_extent, write_extent
 from farm.sweep.growth import Growth
 from farm.sweep.placeholders import Placeholders
 from farm.sweep.sampling import case_count, new_seed
@@ -130,7 +129,7 @@ def add_points(layout: Layout, plan: SweepPlan, project: Path) -> range:
                 points.write(encode_points([point]))
                 table.write(encode_row(point.id, point.command) if point.command else b"")
                 following = point.id + 1
-            write_atomically(frozen_path(layout), plan.text.encode())
+            freeze(layout, plan.text)
             write_extent(layout, plan.extent)
     write_extent(layout, replace(plan.extent, tabled=following - 1))
     return range(first, following)

@@ -53,6 +53,11 @@ class Board:
         """False if some of the ledger has been purged."""
         return not self._tail.missing
 
+    @property
+    def offsets(self) -> dict[str, int]:
+        """How far each worker's ledger has been read."""
+        return self._tail.offsets
+
     def refresh(self) -> None:
         while True:
             for record in self._tail.records():

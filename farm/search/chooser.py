@@ -63,7 +63,7 @@ class Chooser:
             raise FarmError(
                 f"{self._sweep.path}: the sampler `{self._name}` needs {package}. Run `pip install {package}`."
             )
-        next(draws(self._sweep, self._seed))
+        list(itertools.islice(draws(self._sweep, self._seed), _DRAWS))  # tries the conditions
         if self._name != "nevergrad" or not self._coordinates.varying:
             return
         try:

@@ -4,16 +4,19 @@ One worker holds a lease and exports for all, so that the others need not read t
 """
 
 import contextlib
+import json
 import os
 from collections.abc import Callable
+from pathlib import Path
 
 from farm.errors import FarmError, warn
 from farm.search.board import Board
 from farm.search.journal import Journal
-from farm.store.batches import newest_batch
+from farm.store.batches import newest_batch, newest_number
 from farm.store.layout import Layout
+from farm.store.ledger import LedgerTail
 from farm.sweep import Sweep
-from farm.sweep.frozen import frozen_sweep
+from farm.sweep.frozen import frozen_path, frozen_sweep
 from farm.sweep.table_rows import show_trials
 
 MAX_STUDY_ROWS = 200_000  # Optuna needs about a minute and over a gigabyte to open a study of this size
@@ -64,6 +67,12 @@ class Exporter:
                 self._note(f"study.log or table.dat could not be brought up to date: {error}")
             self._complained = True
 
+    def leave_receipt(self, board: Board) -> None:
+        """Lets `export_now` see at a glance that there is nothing to do."""
+        with contextlib.suppress(OSError):
+            if self._fingerprint(board) == self._exported:
+                _receipt(self._layout).write_text(json.dumps([_versions(self._layout), board.offsets]))
+
     def _journal_for(self, sweep: Sweep, board: Board) -> Journal:
         if self._journal is None or self._journal[0] is not sweep or self._journal[1] != board.epoch:
             catalog = board.catalog
@@ -84,7 +93,7 @@ def is_exported(layout: Layout, sweep: Sweep) -> bool:
 
 def export_now(layout: Layout, idle: bool) -> None:
     """Repair the exports from outside a worker. With the farm `idle`, any lease is a dead worker's."""
-    sweep = frozen_sweep(layout)
+    sweep = None if _is_current(layout) else frozen_sweep(layout)
     if sweep is None or not is_exported(layout, sweep) or not os.access(layout.root, os.W_OK):
         return
     exporter = Exporter(layout, warn)
@@ -93,5 +102,24 @@ def export_now(layout: Layout, idle: bool) -> None:
             board = Board(layout, sweep.objectives)
             board.refresh()
             exporter.export(sweep, board)
+            exporter.leave_receipt(board)
     finally:
         exporter.resign()
+
+
+def _receipt(layout: Layout) -> Path:
+    return layout.state / "exported"
+
+
+def _versions(layout: Layout) -> list[object]:
+    files = [path.stat() for path in (layout.study, layout.table, frozen_path(layout))]
+    return [newest_number(layout), *([file.st_size, file.st_mtime_ns] for file in files)]
+
+
+def _is_current(layout: Layout) -> bool:
+    tail = LedgerTail(layout)
+    try:
+        versions, tail.offsets = json.loads(_receipt(layout).read_bytes())
+        return versions == _versions(layout) and next(tail.records(), None) is None
+    except (OSError, ValueError):
+        return False

@@ -16,7 +16,7 @@ from farm.store.layout import Layout
 from farm.store.ledger import LedgerWriter
 from farm.store.records import Record, Values
 from farm.sweep import load_sweep
-from farm.sweep.frozen import frozen_path, read_extent
+from farm.sweep.frozen import frozen_path, frozen_text, read_extent
 
 _SHARE = 0.05  # of the worker's time, for each kind of reading that can wait
 _SLOW_TICKS = 3
@@ -45,11 +45,10 @@ class Pilot:
         self._reading, self._exporting = _Allowance(), _Allowance()
         self._noted: set[str] = set()
         self._generation = self._ticks = 0
-        self._load()
+        self._load(self._frozen_version())
 
-    def _load(self) -> None:
-        self._version = self._frozen_version()
-        self.sweep = load_sweep(frozen_path(self._layout))
+    def _load(self, version: tuple[str, object]) -> None:
+        self.sweep, self._version = load_sweep(frozen_path(self._layout), version[0]), version
         self._names = [objective.name for objective in self.sweep.objectives]
         self._has_target = any(objective.target is not None for objective in self.sweep.objectives)
         self._board = Board(self._layout, self.sweep.objectives)
@@ -58,14 +57,14 @@ class Pilot:
         self._epoch = 0
         self._hit = False  # a value of our own has reached a target, and the board has yet to see it
 
-    def _frozen_version(self) -> object:
+    def _frozen_version(self) -> tuple[str, object]:
         extent = read_extent(self._layout)
-        return frozen_path(self._layout).read_bytes(), extent and (extent.count, extent.seed)
+        return frozen_text(self._layout), extent and (extent.count, extent.seed)
 
     def _follow_expand(self) -> None:
-        with contextlib.suppress(OSError):
-            if self._frozen_version() != self._version:
-                self._load()
+        with contextlib.suppress(OSError, FarmError):  # no reason to lose the cases that are running
+            if (version := self._frozen_version()) != self._version:
+                self._load(version)
 
     def prepare(self, attempt: Attempt) -> str | None:
         if attempt.generation > self._generation:
@@ -142,6 +141,7 @@ class Pilot:
         # A worker that ended during our last export found the lease taken, and has left its cases to us.
         while patience > 0 and self._export():
             exported = self._board.news
+            self._exporter.leave_receipt(self._board)
             self._exporter.resign()
             with contextlib.suppress(OSError, FarmError):
                 self._board.refresh()

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from farm.sweep.distributions import Params
@@ -69,7 +69,10 @@ def read_command(root: Entry, program: str | None) -> Command:
         return Command((_WORDS["interpreter"], _word(program), _MACROS["args"]))
     if not isinstance(section.content, list):
         section.fail('expected a list with one argument an item, such as [python, train.py, "${args}"].')
-    parts = [part for item in section.items() if (part := _part(item, program)) is not None]
+    first, *rest = section.items()
+    # W&B passes a boolean argument as Python spells it. The first word is a program, such as `true`.
+    items = [first, *(replace(item, typed=None) if isinstance(item.content, bool) else item for item in rest)]
+    parts = [part for item in items if (part := _part(item, program)) is not None]
     if not parts or not isinstance(parts[0], str):
         section.fail("the list must start with a program, such as `${interpreter}` and `${program}`.")
     return Command(tuple(parts))

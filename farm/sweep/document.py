@@ -13,7 +13,7 @@ import yaml
 from farm.errors import FarmError
 from farm.settings.text import read_text
 
-MAX_VALUES = 1_000_000  # once aliases are expanded; a hundred characters of text count as one
+MAX_ALIASED = 100_000  # values that aliases may add; a hundred characters of text count as one
 MAX_DEPTH = 40
 _TAG = "tag:yaml.org,2002:"
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d{1,3}$")  # YAML 1.1 takes 1e-4 for text
@@ -34,6 +34,7 @@ class Entry:
     line: int
     path: Path
     warnings: list[str]
+    typed: str | None = None  # a single value as it was written: 0.10, where `content` is 0.1
 
     @property
     def place(self) -> str:
@@ -68,7 +69,7 @@ class Entry:
     def text(self) -> str:
         if isinstance(self.content, dict | list | None):
             self.fail(f"expected text, found {self._shown()}.")
-        return str(self.content)
+        return self.content if isinstance(self.content, str) else self.typed or str(self.content)
 
     def flag(self) -> bool:
         if not isinstance(self.content, bool):
@@ -122,9 +123,9 @@ def read_document(path: Path, text: str | None = None) -> Entry:
             raise FarmError(f"{path}: the file is empty. A sweep needs `method`, `program` and `parameters`.")
         if len(nodes) > 1:
             raise FarmError(f"{path}, line {nodes[1].start_mark.line + 1}: a second sweep. Keep one in a file.")
-        if _expanded_size(nodes[0], {}, 0) > MAX_VALUES:
+        if _expanded_size(nodes[0], {}, 0) > MAX_ALIASED + len(text):
             raise FarmError(
-                f"{path}: with its aliases (*name) expanded, the file holds over {MAX_VALUES:,} values, "
+                f"{path}: with its aliases (*name) expanded, the file holds over {MAX_ALIASED:,} values, "
                 f"or is nested over {MAX_DEPTH} deep. Use fewer aliases."
             )
         return _Builder(path, warnings).entry(nodes[0], "", 1)
@@ -183,7 +184,7 @@ class _Builder:
             content = [self.entry(item, name, item.start_mark.line + 1) for item in node.value]
         else:
             assert isinstance(node, yaml.ScalarNode)
-            content = self._scalar(node, here)
+            return Entry(self._scalar(node, here), name, line, self.path, self.warnings, node.value)
         return Entry(content, name, line, self.path, self.warnings)
 
     def _mapping(self, node: yaml.MappingNode, here: Entry) -> dict[str, Entry]:

@@ -60,6 +60,12 @@ def test_a_function_takes_no_arguments(tmp_path, program):
     assert sweep.command({"x": 1}) == f"python -m farm.incase.call {program}"
 
 
+@pytest.mark.quick
+def test_numbers_in_the_command_stay_as_typed(tmp_path):
+    text = "method: grid\nparameters: {x: {value: 1}}\ncommand: [true, 1e-4, 3.10, false]"
+    assert sweep_from(tmp_path, text).command({}) == "true 1e-4 3.10 False"
+
+
 @seeded
 @given(text=TEXT, value=VALUES)
 def test_every_value_survives_the_file_and_the_shell(tmp_path, text, value):
