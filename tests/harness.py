@@ -23,6 +23,7 @@ def until(condition, timeout=120, pause=0.1):
 def user_environment(home):
     """No settings, logins or jobs of whoever runs the tests; nothing is sent anywhere."""
     env = {k: v for k, v in os.environ.items() if not k.startswith(("FARM_", "SLURM_", "SBATCH_", "WANDB_", "COMET_"))}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command would compile farm anew
     return env | {
         "PATH": f"{BIN}:{env['PATH']}",
         "FARM_BACKEND": "local",

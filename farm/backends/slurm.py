@@ -11,6 +11,7 @@ from functools import cache
 from farm.backends.base import Backend, SchedulerSilent
 from farm.backends.directives import header_length, options, read_script, script_args, split_options, without
 from farm.backends.interpreter import install_commands, job_path, job_variables
+from farm.backends.own_commands import with_own_commands
 from farm.errors import FarmError, say
 from farm.store.submissions import Job, Submission
 
@@ -84,7 +85,7 @@ class SlurmBackend(Backend):
         SLURM kills all that is left of a job once its shell has gone, and a shell without a trap dies of TERM at once:
         no case could save itself. The variables are repeated here for --export=NONE.
         """
-        lines = read_script(self.layout.root / submission.script).split("\n")
+        lines = with_own_commands(read_script(self.layout.root / submission.script)).split("\n")
         if not lines[0].startswith("#!"):
             lines.insert(0, "#!/bin/bash")
         first = header_length(lines)

@@ -19,6 +19,7 @@ from pathlib import Path
 from farm.backends.directives import read_script, resources
 from farm.backends.gpus import visible_gpus
 from farm.backends.local import MARK, Events, LocalBackend
+from farm.backends.own_commands import with_own_commands
 from farm.backends.processes import marked, send, usable_cores
 from farm.settings import Settings
 from farm.store.layout import Layout
@@ -39,7 +40,7 @@ class Supervisor:
     def __init__(self, layout: Layout, submission: Submission, after: list[Submission]) -> None:
         self._layout, self._submission, self._after = layout, submission, after
         self._settings = Settings.from_dict(submission.settings)
-        script = read_script(layout.root / submission.script)
+        script = with_own_commands(read_script(layout.root / submission.script))
         self._needs = resources(script, submission.args)
         # As under SLURM, jobs run a copy of the script as it was at submission.
         descriptor, self._copy = tempfile.mkstemp(prefix="farm-", suffix=f"-{submission.script}")

@@ -1,5 +1,6 @@
 """farm init"""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,11 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--dry-run", is_flag=True, help="Show the rows, and write nothing.")
 def command(directory: Path, dry_run: bool, **recipe: Any) -> None:
     """Make a farm in DIRECTORY. With no table or sweep, it holds a small example."""
-    from farm.manager.creating import Recipe, create
+    from farm.manager.creating import Recipe, create, preview
 
     base = farm_directory()
-    click.echo(create(directory if base == Path.cwd() else base / directory, Recipe(**recipe), dry_run), nl=False)
+    directory = directory if base == Path.cwd() else base / directory
+    if dry_run:
+        sys.stdout.writelines(f"{row}\n" for row in preview(directory, Recipe(**recipe)))
+    else:
+        create(directory, Recipe(**recipe))

@@ -36,7 +36,9 @@ def request_from(words: Sequence[str], preload: str | None = None, **options: An
 
     workers, sbatch_args = None, []
     for name, _, spelled in split_options(words):
-        if name:
+        if spelled == ["-auto"]:  # META's spelling
+            options["auto"] = True
+        elif name:
             sbatch_args += spelled
         elif workers is None and re.fullmatch(r"-?\d+", spelled[0]):
             workers = int(spelled[0])

@@ -1,12 +1,15 @@
 """init: makes a farm that runs as it stands."""
 
+import contextlib
 import json
 import os
 import re
 import shlex
 import shutil
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import farm_templates
 from farm.backends.directives import parse_time
@@ -17,6 +20,9 @@ from farm.settings.profiles import site_reference
 from farm.store.identity import create_identity
 from farm.store.layout import Layout
 from farm.store.table import parse_table, read_table_bytes
+
+if TYPE_CHECKING:
+    from farm.manager.sweeps import SweepPlan
 
 TEMPLATES = Path(farm_templates.__file__).parent
 FIVE_FILES = ("table.dat", "job_script.sh", "single_case.sh", "resubmit_script.sh", "config.h")
@@ -35,13 +41,46 @@ class Recipe:
     lean: bool = False
     template: str | None = None
     site: str | None = None
+    files: Mapping[str, bytes] | None = None  # a ready table, and its points
 
 
-def create(directory: Path, recipe: Recipe, dry_run: bool = False) -> str:
-    """Nothing is written until all has been checked. A dry run returns the rows and writes nothing."""
+def create(directory: Path, recipe: Recipe) -> None:
+    """An error leaves nothing behind."""
     layout, project = Layout(directory.resolve()), Path.cwd()
-    template = _template_files(recipe.template)
-    files = {name: (TEMPLATES / name).read_bytes() for name in FIVE_FILES} | template
+    files, sweep = _contents(layout, directory, recipe)
+    count = 0 if sweep else _count_rows(files["table.dat"], recipe.table)
+    with _new_farm(layout, [*files, *(sweep.files if sweep else ())]):
+        for name, data in files.items():
+            mode = 0o777 if name.endswith(".sh") else 0o666
+            with open(os.open(layout.root / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+                file.write(data)
+        if sweep:
+            from farm.manager.sweeps import start_sweep
+
+            count = start_sweep(layout, sweep, project)
+        create_identity(layout, os.path.relpath(project, layout.root))
+    say(f"Made {directory} with {counted(count, 'case')}.")
+    say(f"Next: cd {shlex.quote(str(directory))}; farm submit {min(count, 4)}")
+
+
+def preview(directory: Path, recipe: Recipe) -> Iterator[str]:
+    """The rows that `create` would write."""
+    files, sweep = _contents(Layout(directory.resolve()), directory, recipe)
+    if sweep:
+        from farm.manager.sweeps import preview_sweep
+
+        yield from preview_sweep(sweep, Path.cwd())
+    else:
+        count = _count_rows(files["table.dat"], recipe.table)
+        yield from map(os.fsdecode, parse_table(files["table.dat"]).commands)
+        say(f"Would add {counted(count, 'case')}.")
+
+
+def _contents(layout: Layout, directory: Path, recipe: Recipe) -> tuple[dict[str, bytes], "SweepPlan | None"]:
+    """The files to write, and the sweep that writes the others."""
+    if recipe.table and recipe.sweep:
+        raise FarmError("Give either --table or --sweep, not both.")
+    files = {name: (TEMPLATES / name).read_bytes() for name in FIVE_FILES} | _template_files(recipe.template)
     _refuse_to_overwrite(layout, directory, list(files))
     given = {"site": recipe.site, "job.time": recipe.time, "job.account": recipe.account, "job.gpus": recipe.gpus}
     files["job_script.sh"] = _job_script(files["job_script.sh"].decode(), load_settings(layout.root, given)).encode()
@@ -49,30 +88,19 @@ def create(directory: Path, recipe: Recipe, dry_run: bool = False) -> str:
         _refuse_to_overwrite(layout, directory, ["farm.toml"])
         files["farm.toml"] = settings.encode()
 
-    sweep = recipe.sweep or (TEMPLATES / str(recipe.template) / "sweep.yaml" if "sweep.yaml" in template else None)
-    if recipe.table and recipe.sweep:
-        raise FarmError("Give either --table or --sweep, not both.")
-    if sweep and not recipe.table:
-        from farm.manager.sweeps import sweep_files
+    templated = TEMPLATES / str(recipe.template) / "sweep.yaml" if files.pop("sweep.yaml", None) else None
+    if (source := recipe.sweep or templated) and not recipe.table:
+        from farm.manager.sweeps import plan_sweep
 
-        made, count = sweep_files(layout, project, sweep, recipe.count, recipe.seed, recipe.command)
-        _refuse_to_overwrite(layout, directory, list(made))
-        files |= made
-    else:
-        if not (recipe.count is None and recipe.seed is None and recipe.command is None):
-            raise FarmError("--count, --seed and --command belong to a sweep. Name one with --sweep FILE.")
-        files.pop("sweep.yaml", None)
-        if recipe.table:
-            files["table.dat"] = read_table_bytes(recipe.table)
-        count = _count_rows(files["table.dat"], recipe.table)
-
-    if dry_run:
-        say(f"{directory} would hold {count:,} cases.")
-        return os.fsdecode(files["table.dat"])
-    _write(layout, files, project)
-    say(f"Made {directory} with {counted(count, 'case')}.")
-    say(f"Next: cd {shlex.quote(str(directory))}; farm submit {min(count, 4)}")
-    return ""
+        sweep = plan_sweep(source, recipe.command, recipe.count, recipe.seed)
+        _refuse_to_overwrite(layout, directory, sweep.files)
+        del files["table.dat"]
+        return files, sweep
+    if not (recipe.count is None and recipe.seed is None and recipe.command is None):
+        raise FarmError("--count, --seed and --command belong to a sweep. Name one with --sweep FILE.")
+    if recipe.table:
+        files["table.dat"] = read_table_bytes(recipe.table)
+    return files | dict(recipe.files or {}), None
 
 
 def _refuse_to_overwrite(layout: Layout, directory: Path, names: list[str]) -> None:
@@ -125,20 +153,17 @@ def _count_rows(data: bytes, path: Path | None) -> int:
     return len(table.commands)
 
 
-def _write(layout: Layout, files: dict[str, bytes], project: Path) -> None:
+@contextlib.contextmanager
+def _new_farm(layout: Layout, names: list[str]) -> Iterator[None]:
     existed = layout.root.exists()
     try:
         layout.state.mkdir(parents=True)  # of two inits at once, the second stops here
     except FileExistsError:
         raise FarmError(f"{layout.root} is a farm already.") from None
     try:
-        for name, data in files.items():
-            mode = 0o777 if name.endswith(".sh") else 0o666
-            with open(os.open(layout.root / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
-                file.write(data)
-        create_identity(layout, os.path.relpath(project, layout.root))
+        yield
     except BaseException:
-        for name in files:
+        for name in names:
             (layout.root / name).unlink(missing_ok=True)
         shutil.rmtree(layout.state if existed else layout.root, ignore_errors=True)
         raise

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from farm.backends.base import Backend, SchedulerSilent
 from farm.errors import FarmError, warn
+from farm.manager.meta_habits import config_variables
 from farm.store.submissions import Job, Submission, acknowledge, record_submission, withdraw
 
 # Of the job that we may be running in; SLURM would take them for requests of the new one.
@@ -33,6 +34,7 @@ def dispatch(
 ) -> Submission:
     """`queue` runs once the scheduler has accepted the jobs, which wait for it; a refusal leaves the farm as it was."""
     layout = backend.layout
+    env = job_environment(submission.backend) | config_variables(layout, backend.settings)
     made_output = not layout.output.exists()
     layout.output.mkdir(exist_ok=True)
     if submission.backend == "slurm":
@@ -42,7 +44,7 @@ def dispatch(
     with interrupts_deferred():
         submission = record_submission(layout, submission)
         try:
-            job_id = backend.start(submission, job_environment(submission.backend), after)
+            job_id = backend.start(submission, env, after)
         except SchedulerSilent as silence:
             job_id = _look_up(backend, submission, silence)
         except FarmError:

@@ -5,7 +5,6 @@ from farm.settings import Settings
 from farm.store.adoption import META, meta_records
 from farm.store.batches import Batch, newest_number
 from farm.store.history import History
-from farm.store.identity import read_identity
 from farm.store.layout import Layout
 from farm.store.planning import observe
 from farm.store.source import Source, frozen_source, read_source
@@ -20,7 +19,7 @@ class Observer:
         self.history = History(layout)
         self._batch: Batch | None = None
         self._source: tuple[object, Source] | None = None
-        if read_identity(layout) is None and not layout.ledger.exists() and (records := meta_records(layout)):
+        if records := meta_records(layout, settings):
             self.history.adopt(META, records)
 
     def look(self, census: Census | None = None, fresh: bool = False) -> State:
@@ -47,3 +46,11 @@ class Observer:
         """Of the last look."""
         assert self._source or self._batch
         return self.source_for(self._batch)
+
+
+def refresh_exports(state: State) -> None:
+    """Bring study.log and the trials' rows up to date, since a worker can be killed before it has."""
+    if state.layout.sweep.exists():
+        from farm.manager import sweeps
+
+        sweeps.refresh_exports(state.layout, idle=not state.active)

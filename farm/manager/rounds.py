@@ -7,9 +7,10 @@ from dataclasses import replace
 from farm.backends import make_backend
 from farm.errors import FarmError, say
 from farm.manager.followers import ensure_successor, start_final
+from farm.manager.launching import Round, start_round
 from farm.manager.looking import Observer
+from farm.manager.request import Request
 from farm.manager.selection import counted, format_ids
-from farm.manager.submitting import Request, Round, start_round
 from farm.settings import Settings
 from farm.store.farm_log import note
 from farm.store.files import lease

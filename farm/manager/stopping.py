@@ -7,6 +7,7 @@ from collections.abc import Callable
 from farm.backends.census import cancel_jobs, take_census
 from farm.errors import FarmError, say, warn
 from farm.manager.looking import Observer
+from farm.manager.meta_jobs import cancel_meta_jobs
 from farm.manager.selection import Ids, counted, format_ids, select
 from farm.settings import Settings, load_settings
 from farm.store.batches import newest_batch
@@ -16,8 +17,9 @@ from farm.store.history import History
 from farm.store.layout import Layout
 from farm.store.ledger import RECORDS, exit_line
 from farm.store.planning import Plan, carry_over, commit
+from farm.store.records import RUNNING
 from farm.store.state import Census, State
-from farm.store.submissions import give_up_on
+from farm.store.submissions import Job, give_up_on
 
 _NOTICE_SECONDS = 10.0  # for a worker to hear of a stop, and the scheduler to see it end
 
@@ -31,7 +33,10 @@ def lenient_settings(layout: Layout) -> Settings:
 
 
 def kill(layout: Layout, settings: Settings, forget: bool = False) -> None:
-    _stop_queue(layout, "kill")
+    """Returns when the jobs have ended, so that a resubmit can follow at once."""
+    if cancel_meta_jobs(layout):
+        return
+    marked = _stop_queue(layout, "kill")
     census = take_census(layout)
     if forget:
         _forget_unreachable(layout, census)
@@ -39,16 +44,17 @@ def kill(layout: Layout, settings: Settings, forget: bool = False) -> None:
     if not census.jobs and not census.silence:
         say("No job of this farm is live.")
         return
-    cancel_jobs(layout, census, census.jobs)
     note(layout, "Stopped with `farm kill`.")
+    patience = settings.case.grace + _NOTICE_SECONDS
+    say(f"Cancelling {counted(len(census.jobs), 'job')}. Cases have {settings.case.grace:g} s to save their work.")
+    if marked and any(submission.backend == "slurm" for submission in census.submissions):
+        _let_workers_stop(layout, census, patience)
+    cancel_jobs(layout, census, census.jobs)
     if census.silence:
         raise FarmError(
             f"{census.silence[0]} Running workers will stop by themselves. If you know that the jobs have ended, "
             "`farm kill --forget` takes your word for it."
         )
-    say(
-        f"Cancelled {counted(len(census.jobs), 'job')}. Running cases have {settings.case.grace:g} s to save their work."
-    )
     cancelled = {job.token for job in census.jobs}
 
     def all_gone() -> bool:
@@ -60,8 +66,24 @@ def kill(layout: Layout, settings: Settings, forget: bool = False) -> None:
             cancelled.update(job.token for job in late)
         return not now.jobs
 
-    if not _within(settings.case.grace + _NOTICE_SECONDS, all_gone):
+    if not _within(patience, all_gone):
         warn("some jobs are still ending; `farm jobs` lists them.")
+
+
+def _let_workers_stop(layout: Layout, census: Census, patience: float) -> None:
+    """scancel sends TERM to every process. A worker that sees the stop sends the user's signal, with their grace."""
+    history = History(layout)
+    on_slurm = {submission.token for submission in census.submissions if submission.backend == "slurm"}
+
+    def busy() -> list[Job]:
+        history.refresh()
+        workers = [history.worker_of(case_id) for case_id in history.having(RUNNING)]
+        jobs = {(worker.about.get("token"), worker.about.get("index")) for worker in workers if not worker.left}
+        return [job for job in census.jobs if job.token in on_slurm and (job.token, job.index) in jobs]
+
+    spared = set(busy())
+    cancel_jobs(layout, census, [job for job in census.jobs if job not in spared])
+    _within(patience, lambda: not busy())
 
 
 def kill_cases(layout: Layout, settings: Settings, cases: Ids) -> None:
@@ -91,6 +113,8 @@ def drain(layout: Layout) -> None:
 
 
 def prune(layout: Layout) -> None:
+    if cancel_meta_jobs(layout, queued_only=True):
+        return
     census = take_census(layout)
     if census.silence:
         raise FarmError(census.silence[0])
@@ -100,7 +124,7 @@ def prune(layout: Layout) -> None:
     say(f"Dropped {counted(len(queued), 'queued job')}.{chain}")
 
 
-def _stop_queue(layout: Layout, how: str) -> None:
+def _stop_queue(layout: Layout, how: str) -> bool:
     def empty(state: State) -> Plan | None:
         stopped = state.batch and state.batch.header.stopped == "kill" and not state.batch.header.count
         return None if stopped else Plan(stopped=how)
@@ -109,6 +133,8 @@ def _stop_queue(layout: Layout, how: str) -> None:
         commit(layout, History(layout), Census(), empty)
     except (FarmError, OSError) as error:  # on a full disk or a purged farm, the jobs must still be cancelled
         warn(f"could not mark the queue as stopped: {error}")
+        return False
+    return True
 
 
 def _within(seconds: float, condition: Callable[[], bool]) -> bool:
@@ -116,7 +142,7 @@ def _within(seconds: float, condition: Callable[[], bool]) -> bool:
     while not condition():
         if time.monotonic() > give_up:
             return False
-        time.sleep(pause := min(3.0, pause * 1.6))
+        time.sleep(pause := min(2.0, pause * 1.4))
     return True
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from farm.backends.census import take_census
 from farm.errors import warn
-from farm.manager.looking import Observer
+from farm.manager.looking import Observer, refresh_exports
 from farm.store.state import Census, State
 
 _LONGEST_PAUSE = 30.0  # between questions to a cluster's scheduler
@@ -55,6 +55,7 @@ def wait(observer: Observer, timeout: float | None = None, progress: Callable[[S
             if progress:
                 progress(state)
             if is_over(state):
+                refresh_exports(state)
                 return state
             # A large farm takes a while to read, and the workers may need the processor.
             next_look = time.monotonic() + max(0.5, 10 * (time.monotonic() - now))

@@ -121,7 +121,9 @@ def sample_durations(state: State) -> list[float]:
     step = 1 if outcomes.count(DONE) <= _DURATION_SAMPLE else outcomes.rfind(DONE) // _DURATION_SAMPLE
     position = outcomes.find(DONE)
     while position >= 0:
-        durations.append(state.history.latest(state.catalog.ids[position]).duration or 0.0)
+        record = state.history.latest(state.catalog.ids[position])
+        if record.batch:  # META's results have none
+            durations.append(record.duration or 0.0)
         position = outcomes.find(DONE, position + max(1, step))
     return durations
 

@@ -15,7 +15,7 @@ Role = Literal["workers", "successor", "final", "command"]
 
 @dataclass(frozen=True)
 class Submission:
-    token: str  # lower-case letters and digits
+    token: str  # lower-case letters and digits; `new_token` makes them sort by time
     backend: str
     role: Role
     script: str  # relative to the farm
@@ -70,6 +70,12 @@ def acknowledge(layout: Layout, submission: Submission, job_id: str) -> Submissi
     """The id goes in a file's name, which takes no room on a full disk and is never read half-written."""
     (layout.submissions / f"{submission.token}.job.{job_id}").touch()
     return replace(submission, job_id=job_id)
+
+
+def is_settled(layout: Layout, token: str) -> bool:
+    """Whether its submitter has finished, or has been killed and another has finished since."""
+    answered = (name.partition(".")[0] for name in names_in(layout.submissions) if ".job." in name)
+    return any(len(other) == len(token) and other >= token for other in answered)
 
 
 def withdraw(layout: Layout, submission: Submission) -> None:

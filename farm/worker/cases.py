@@ -124,7 +124,7 @@ class Cases:
         else:
             directory = f"{self._root}/RUN{entry.id}"
             metrics = attempt_stem(self._layout, entry.id, entry.generation, entry.attempt) + ".jsonl"
-        cwd = self._project if self._project and self.steering.sweep else directory
+        cwd = self._project if self._project and (params is not None or self.steering.sweep) else directory
         return Attempt(entry.id, entry.generation, entry.attempt, command, params, slot, directory, cwd, metrics)
 
     def _move_aside(self, entry: Entry) -> None:
@@ -219,5 +219,6 @@ class Cases:
         for chain in self._launchers:
             for launcher in chain:
                 launcher.close()
+        self.environment.close()
         self.steering.close(patience)
         self.recorder.close(patience)

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from farm.errors import FarmError, say
-from farm.store.files import names_in
 from farm.store.identity import find_farm
 from farm.store.layout import Layout
-from farm.store.submissions import Submission, read_submissions
+from farm.store.submissions import Submission, is_settled, read_submissions
 
 _SUBMIT_PATIENCE = 90.0  # seconds after the submission
 
@@ -61,6 +60,6 @@ def _submission(layout: Layout) -> Iterator[Submission]:
         raise FarmError(f"{layout.root} has no record of this job. Was the farm cleaned or replaced meanwhile?")
     # The submitter queues the cases only once the scheduler has accepted the jobs.
     pause, give_up = 0.01, min(found[0].created, time.time()) + _SUBMIT_PATIENCE
-    while time.time() < give_up and not any(name.startswith(f"{token}.job.") for name in names_in(layout.submissions)):
+    while time.time() < give_up and not is_settled(layout, token):
         time.sleep(pause := min(1.0, pause * 1.3))
     yield found[0]

@@ -26,7 +26,7 @@ from farm.worker.signals import signal_number
 from farm.worker.trees import Trees
 
 TICK = 1.0
-_SLOW_TICKS = 3  # between looks at the shared queue and at memory
+_SLOW_TICKS = 2  # between looks at the shared queue and at memory
 _BUSY_PAUSE = 0.02
 _SETTLE = 0.1
 _DISK_PATIENCE = 30.0
@@ -183,8 +183,13 @@ class Worker:
         self.claims.give_back()
 
     def _stop(self, run: Run, state: str, reason: str, why: str = "", grace: float | None = None) -> None:
-        relayed = self._cases.environment.contained and isinstance(run.process, Child)
-        run.stop(self._trees, self._signal, self._case.grace if grace is None else grace, (state, reason, why), relayed)
+        now = time.monotonic()
+        cold = isinstance(run.process, Child) or getattr(run.process, "is_cold", False)
+        relayed = self._cases.environment.contained and cold
+        # A second TERM would hit what the case has started to save itself. SLURM's CONT shows that it sent the first.
+        heard = self._job.on_slurm and self._signal in self._signals and self._continued > max(run.began, now - 5)
+        grace = self._case.grace if grace is None else grace
+        run.stop(self._trees, 0 if heard else self._signal, grace, (state, reason, why), relayed)
 
     def _reap(self) -> None:
         now = time.monotonic()

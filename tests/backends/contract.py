@@ -6,7 +6,7 @@ A subclass provides the fixture `site`: a Place whose farms run on that back end
 from tests.harness import until
 
 GATED = "touch started; until [ -e ../go ]; do sleep 0.1; done"
-SAVES = "if [ -e saved ]; then exit 0; fi; trap 'sleep 1; touch saved; exit 0' TERM; touch started; sleep 600 & wait"
+SAVES = "test -e saved && exit; trap 'sleep 1 && touch saved; exit 0' TERM; touch started; while :; do sleep 0.1; done"
 
 
 class BackendContract:
