@@ -1,5 +1,7 @@
 """farm cases"""
 
+import sys
+
 import click
 
 from farm.cli.common import STATE_NAMES, json_option, observe
@@ -12,10 +14,16 @@ from farm.cli.common import STATE_NAMES, json_option, observe
 def command(states: tuple[str, ...], old: bool, as_json: bool) -> None:
     """List the cases."""
     from farm.manager.cases import cases_of, hosts_of, old_cases
-    from farm.views.json_text import json_text
+    from farm.manager.reading import hider
+    from farm.views.json_text import json_list
+    from farm.views.listings import case_lines
+    from farm.views.text import Screen, write_lines
 
-    state = observe().look()
-    cases = old_cases(state) if old else cases_of(state, state.ids_in(*states) if states else None)
-    hosts = hosts_of(state)
-    rows = [case.to_json(hosts) for case in cases if not states or case.state in states]
-    click.echo(json_text(rows) if as_json else "\n".join(f"{r['id']} {r['state']} {r['command']}" for r in rows))
+    observer = observe()
+    state, hide = observer.look(), hider(observer)
+    found = old_cases(state) if old else cases_of(state, state.ids_in(*set(states)) if states else None)
+    cases, hosts = (case for case in found if not states or case.state in states), hosts_of(state)
+    if as_json:
+        write_lines(sys.stdout, json_list(case.to_json(hosts, hide) for case in cases))
+    else:
+        write_lines(sys.stdout, case_lines(Screen(sys.stdout), cases, hosts, state.catalog.highest_id))

@@ -1,8 +1,11 @@
 """farm jobs"""
 
+import sys
+
 import click
 
 from farm.cli.common import json_option, observe
+from farm.errors import say, warn
 
 
 @click.command("jobs")
@@ -10,7 +13,15 @@ from farm.cli.common import json_option, observe
 def command(as_json: bool) -> None:
     """List the queued and running jobs."""
     from farm.manager.status import jobs_of
-    from farm.views.json_text import json_text
+    from farm.views.json_text import json_list
+    from farm.views.listings import job_lines
+    from farm.views.text import Screen, write_lines
 
-    jobs = jobs_of(observe().look())
-    click.echo(json_text(jobs) if as_json else "\n".join(f"{job['id']} {job['state']}" for job in jobs))
+    state = observe().look()
+    jobs = jobs_of(state)
+    for why in state.census.silence:
+        warn(f"{why} Its jobs are not listed.")
+    if as_json or jobs:
+        write_lines(sys.stdout, json_list(jobs) if as_json else job_lines(Screen(sys.stdout), jobs))
+    elif not state.census.silence:
+        say("No job is queued or running.")

@@ -1,5 +1,7 @@
 """farm status"""
 
+import sys
+
 import click
 
 from farm.cli.common import json_option, observe
@@ -8,11 +10,12 @@ from farm.cli.common import json_option, observe
 @click.command("status")
 @json_option
 def command(as_json: bool) -> None:
-    """Show the progress, the failures by cause, and what to type next."""
+    """Show the progress, the failures by cause, how to size the jobs, and what to type next."""
     from farm.manager.status import status_of
     from farm.views.json_text import json_text
     from farm.views.status import status_text
+    from farm.views.text import Screen
 
     observer = observe()
     status = status_of(observer, observer.look())
-    click.echo(json_text(status, indent=2) if as_json else status_text(status))
+    click.echo(json_text(status, indent=2) if as_json else status_text(status, Screen(sys.stdout)))

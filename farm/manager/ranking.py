@@ -63,6 +63,13 @@ def objectives_for(sweep: Sweep | None, names: Sequence[str], goals: Sequence[Go
     return tuple(map(Objective, names, goals))
 
 
+def one_objective(sweep: Sweep | None, name: str | None, goal: Goal | None) -> Objective | None:
+    objectives = objectives_for(sweep, [name] if name else [], [goal] if goal else [])
+    if goal and not objectives:
+        raise FarmError("--goal needs a metric. Add `--metric NAME`.")
+    return objectives[0] if objectives else None
+
+
 def measures(metrics: Iterable[str]) -> list[str]:
     """Without those that only count steps."""
     return [name for name in metrics if name.rpartition("/")[2] not in _COUNTERS and not name.startswith("_")]
@@ -146,7 +153,7 @@ def _unrankable(results: Results, objectives: Sequence[Objective], columns: Sequ
             logged = {name: first[c] for name, c in results.metrics.items() if first[c] is not None}
             why = missing_objective([objective], logged) or f"has no `{objective.name}`."
             others = f" ({format_ids(rows['id'])})" if len(rows) > 1 else ""
-            notes.append(f"{counted(len(rows), 'case')}{others} cannot be ranked: case {first['id']} {why}")
+            notes.append(f"Left out: {counted(len(rows), 'case')}{others}. Case {first['id']} {why}")
     return notes
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from farm.manager.cases import Hide
 from farm.manager.looking import Observer
 from farm.manager.publishing import project_of
-from farm.site.dotenv import redactor
 from farm.store.state import State
 
 if TYPE_CHECKING:
@@ -13,6 +12,8 @@ if TYPE_CHECKING:
 
 
 def hider(observer: Observer) -> Hide:
+    from farm.site.dotenv import redactor
+
     return redactor(observer.settings, project_of(observer.layout))
 
 
@@ -28,7 +29,7 @@ def look_and_export(observer: Observer) -> State:
     """Also brings study.log up to date, since a worker may have been killed before it could."""
     state = observer.look()
     if (observer.layout.state / "sweep.yaml").exists():
-        from farm.search.exports import export_now
+        from farm.manager.sweeps import refresh_exports
 
-        export_now(observer.layout, idle=not state.active)
+        refresh_exports(observer.layout, idle=not state.active)
     return state

@@ -1,22 +1,28 @@
 """A farm at a glance, as data."""
 
+import contextlib
+import os
 import re
 import signal
-import time
 from collections import Counter
 from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
+from farm.errors import FarmError
+from farm.manager.cases import case_of
+from farm.manager.estimates import Experience
 from farm.manager.looking import Observer
 from farm.manager.publishing import dashboard_url
+from farm.manager.reading import hider, sweep_of
 from farm.manager.selection import counted, format_ids
-from farm.store.planning import sample_durations
-from farm.store.records import EXIT, FAILED, SIGNAL, Record
+from farm.store.outputs import TAIL_BYTES
+from farm.store.records import DONE, EXIT, FAILED, INTERRUPTED, SIGNAL, WORKER_LOST, Record
 from farm.store.state import State, positions_of
 
 _FAILURES_READ = 20_000
 _IDS_SHOWN = 1000
+_CASES_CHECKED = 100
 _CAUSES = {
     "case_timeout": "case time-out",
     "no_status": "single_case.sh wrote no status",
@@ -25,18 +31,25 @@ _CAUSES = {
 
 
 def status_of(observer: Observer, state: State) -> dict[str, Any]:
-    counts = state.counts()
+    counts, experience = state.counts(), Experience(state)
+    failures, warnings = failures_of(state), _warnings(observer, state)
+    if failures or warnings:
+        hide = hider(observer)
+        failures, warnings = [group | {"line": hide(group["line"])} for group in failures], list(map(hide, warnings))
     jobs = Counter(job.state for job in state.census.jobs_of("workers"))
     return {
+        "name": state.layout.root.name,
         "cases": counts,
         "jobs": {"queued": jobs["queued"], "running": jobs["running"]},
         "active": state.active,
         "auto": bool(state.census.jobs_of("successor")),
-        "seconds_left": _seconds_left(state, counts),
-        "failures": failures_of(state),
+        "seconds_left": experience.seconds_left(),
+        "failures": failures,
+        "interruptions": _interruptions(state),
+        "suggestion": experience.suggestion(observer.settings),
         "waiting_for": dict(Counter(job.reason for job in state.census.jobs_of("workers") if job.reason)),
         "dashboard": dashboard_url(state.layout),
-        "warnings": _warnings(observer, state),
+        "warnings": warnings,
         "next": _next_command(state, counts),
     }
 
@@ -48,10 +61,13 @@ def jobs_of(state: State) -> list[dict[str, Any]]:
     for case_id in sorted(state.running):
         about = state.history.worker_of(case_id).about
         cases.setdefault((about["token"], about["index"]), []).append(case_id)
+    started = {
+        (w.about.get("token"), w.about.get("index")): w.about.get("started") for w in state.live_workers.values()
+    }
     return [
         {name: value for name, value in asdict(job).items() if name not in ("token", "index")}
         | {"role": submissions[job.token].role, "backend": submissions[job.token].backend}
-        | {"cases": cases.get((job.token, job.index), [])}
+        | {"cases": cases.get((job.token, job.index), []), "started": started.get((job.token, job.index))}
         for job in sorted(state.census.jobs, key=lambda job: (job.token, job.index))
     ]
 
@@ -80,14 +96,37 @@ def failures_of(state: State) -> list[dict[str, Any]]:
     return sorted(groups.values(), key=lambda group: -group["count"])
 
 
-def _seconds_left(state: State, counts: dict[str, int]) -> float | None:
-    slots = sum(worker.about.get("slots", 1) for worker in state.live_workers.values())
-    if not slots or not (durations := sample_durations(state)):
-        return None
-    mean, now = sum(durations) / len(durations), time.time()
-    rests = [max(0.0, mean - (now - state.history.latest(case_id).started)) for case_id in state.running]
-    longest = max([*rests, mean if counts["pending"] else 0.0])
-    return round(float(max(longest, (counts["pending"] * mean + sum(rests)) / slots)), 1)
+def _interruptions(state: State) -> dict[str, int]:
+    """How many for each cause. An attempt with no end was lost with its worker."""
+    positions = islice(positions_of(state.codes, INTERRUPTED), _FAILURES_READ)
+    records = (state.history.latest(state.catalog.ids[position]) for position in positions)
+    return dict(Counter(cause_of(record) or WORKER_LOST.replace("_", " ") for record in records).most_common())
+
+
+def _missing_metric(observer: Observer, state: State) -> list[str]:
+    """A sweep whose metric is misspelt should be stopped at its first case."""
+    if DONE not in state.codes:
+        return []
+    try:
+        sweep = sweep_of(observer)
+    except FarmError as error:
+        return [str(error)]
+    if not sweep or not sweep.objectives:
+        return []
+    cases = [case_of(state, state.catalog.ids[p]) for p in islice(positions_of(state.codes, DONE), _CASES_CHECKED)]
+    names = [objective.name for objective in sweep.objectives]
+    doubtful = [case for case in cases if not all(_is_number(case.metrics.get(name)) for name in names)]
+    if not doubtful:
+        return []
+    from farm.search.missing import missing_objective
+
+    problems = {case.id: why for case in doubtful if (why := missing_objective(sweep.objectives, case.metrics))}
+    others = f" Likewise: {format_ids(list(problems)[1:])}." if len(problems) > 1 else ""
+    return [f"Case {case_id} {why}{others}" for case_id, why in islice(problems.items(), 1)]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and value == value
 
 
 def _warnings(observer: Observer, state: State) -> list[str]:
@@ -101,7 +140,7 @@ def _warnings(observer: Observer, state: State) -> list[str]:
         warnings.append(f"Rows changed since the last submit, to be run again: {format_ids(changed)}.")
     if not state.active and state.counts()["done"] < state.catalog.count:
         warnings += _last_jobs_trouble(state)
-    return warnings
+    return warnings + _missing_metric(observer, state)
 
 
 def _last_jobs_trouble(state: State) -> list[str]:
@@ -110,13 +149,25 @@ def _last_jobs_trouble(state: State) -> list[str]:
         return []
     workers = [worker for worker in state.history.workers if worker.about.get("token") == last.token]
     if not workers and 0 in state.codes:
-        return ["The last jobs ended before a worker started. Their output in OUTPUT/ should say why."]
+        return [f"The last jobs ended before a worker started. {_last_words(state, last.created)}"]
     exits = [worker.left for worker in workers if worker.left and worker.left["reason"] in ("retired", "error")]
     troubles = Counter((left["reason"], left["note"].rstrip(".")) for left in exits)
     return [
         f"{counted(count, 'worker')} {'retired' if reason == 'retired' else 'stopped'}: {why}."
         for (reason, why), count in troubles.most_common(3)
     ]
+
+
+def _last_words(state: State, since: float) -> str:
+    with contextlib.suppress(OSError, ValueError):
+        files = [(entry.stat().st_mtime, entry.name) for entry in os.scandir(state.layout.output) if entry.is_file()]
+        written, name = max(files)
+        with open(state.layout.output / name, "rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+            lines = file.read().decode(errors="replace").strip().splitlines()[bool(start) :]
+        if lines and written >= since - 2:  # some file systems keep whole seconds
+            return f"OUTPUT/{name} ends: {lines[-1]}"
+    return "Their output in OUTPUT/ should say why."
 
 
 def _next_command(state: State, counts: dict[str, int]) -> str:

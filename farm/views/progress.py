@@ -4,7 +4,11 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
+from farm.manager.estimates import Experience
 from farm.store.state import State
+from farm.views.live import live_lines
+from farm.views.status import counts_text, progress_line
+from farm.views.text import Screen
 
 
 @contextlib.contextmanager
@@ -13,17 +17,13 @@ def progress_bar() -> Iterator[Callable[[State], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich import progress
-    from rich.console import Console
-
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), "{task.description}", progress.TimeElapsedColumn()
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("")
+    with live_lines(sys.stderr) as draw:
 
         def show(state: State) -> None:
-            counts = state.counts()
-            words = ", ".join(f"{counts[name]} {name}" for name in ("running", "failed") if counts[name])
-            ended = counts["done"] + counts["failed"] + counts["pruned"]
-            bar.update(task, total=counts["total"], completed=ended, description=words or "waiting for jobs")
+            screen, counts = Screen(sys.stderr), state.counts()
+            words = counts_text(screen, counts)
+            if queued := [job for job in state.census.jobs_of("workers") if job.state == "queued"]:
+                words += f"; jobs queued: {len(queued):,}"
+            draw([progress_line(screen, counts, Experience(state).seconds_left()), words])
 
         yield show

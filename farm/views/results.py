@@ -24,7 +24,7 @@ _WIDEST_CELL = 40
 def show_results(stream: IO[str], observer: Observer, query: Query, form: str) -> None:
     state, hide = look_and_export(observer), hider(observer)
     if form == "json" and query == Query(query.states, limit=query.limit):  # needs no table in memory
-        ids = state.ids_in(*query.states) if query.states else None
+        ids = state.ids_in(*set(query.states)) if query.states else None
         write_lines(stream, json_list(islice(case_objects(state, ids, hide), query.limit)))
         return
     results = answer(state, sweep_of(observer), query)

@@ -6,6 +6,7 @@ import re
 import shutil
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import IO, Any
 
 # Control characters, marks that reverse the direction of writing, and bytes that are not UTF-8
@@ -103,12 +104,13 @@ def table_lines(
     head: Sequence[str],
     rows: Iterable[Sequence[str]],
     right: Iterable[str] = (),
-    widths: Sequence[int] = (),
+    measured: int | None = None,
+    style: str = "bold",
 ) -> Iterator[str]:
-    """The cells must be `plain` already. Given `widths`, rows are not kept. The last column is cut to the screen."""
-    if not widths:
-        rows = list(rows)
-        widths = [max(map(width, column)) for column in zip(head, *rows, strict=True)]
+    """The cells must be `plain` already. The first `measured` rows set the widths, and the rest stream."""
+    rows = iter(rows)
+    first = list(islice(rows, measured))
+    widths = [max(map(width, column)) for column in zip(head, *first, strict=True)]
     flush = [name in right for name in head]
     state = head.index("state") if "state" in head and screen.colour else None
     taken = sum(widths[:-1]) + 2 * (len(widths) - 1)
@@ -121,8 +123,8 @@ def table_lines(
             padded[state] = screen.paint(padded[state], STATE_COLOURS.get(cells[state]))
         return "  ".join(padded).rstrip()
 
-    yield screen.paint(line(head), "bold")
-    yield from map(line, rows)
+    yield screen.paint(line(head), style)
+    yield from map(line, chain(first, rows))
 
 
 def write_lines(stream: IO[str], lines: Iterable[str]) -> None:

@@ -1,0 +1,48 @@
+"""`farm cases` and `farm jobs` for people."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from farm.manager.cases import Case
+from farm.manager.selection import format_ids
+from farm.manager.status import cause_of
+from farm.views.text import Screen, duration_text, plain, size_text, table_lines
+
+_MEASURED = 2000
+
+
+def case_lines(screen: Screen, cases: Iterable[Case], hosts: dict[str, str], highest_id: int) -> Iterator[str]:
+    now, title = time.time(), "id".rjust(len(str(highest_id)))
+
+    def cells(case: Case) -> list[str]:
+        command = plain(case.command) or "(not chosen)"
+        if (last := case.last) is None:
+            return [str(case.id), case.state, "", "", "", "", "", command]
+        return [
+            str(case.id),
+            case.state,
+            str(last.attempt),
+            duration_text(now - last.started if case.state == "running" else last.duration),
+            size_text(last.peak_memory),
+            plain(hosts.get(last.worker, "").partition(".")[0]),
+            cause_of(last) if last.state in ("failed", "interrupted") else "",
+            command,
+        ]
+
+    head = [title, "state", "tries", "time", "memory", "host", "cause", "command"]
+    return table_lines(screen, head, map(cells, cases), (title, "tries", "time", "memory"), _MEASURED)
+
+
+def job_lines(screen: Screen, jobs: list[dict[str, Any]]) -> Iterator[str]:
+    now = time.time()
+    rows = (
+        [
+            *(plain(job[name]) for name in ("id", "role", "state", "host")),
+            duration_text(now - job["started"]) if job["started"] else "",
+            format_ids(job["cases"], 4),
+            plain(job["reason"]),
+        ]
+        for job in jobs
+    )
+    return table_lines(screen, ["job", "role", "state", "host", "up", "cases", "reason"], rows, ["up"])

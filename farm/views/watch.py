@@ -1,0 +1,117 @@
+"""`farm watch`: the status, the workers and the leaders, redrawn until the farm has ended."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from farm.manager.cases import Case, case_of, hidden
+from farm.manager.looking import Observer
+from farm.manager.reading import hider
+from farm.manager.results import flat_params
+from farm.manager.selection import counted
+from farm.manager.standings import Standings
+from farm.manager.status import status_of
+from farm.manager.waiting import Follower, is_over
+from farm.store.state import State
+from farm.sweep import Objective
+from farm.views.live import live_lines
+from farm.views.status import failure_lines, overview, status_text, warning_lines
+from farm.views.text import Screen, duration_text, plain, shown, table_lines, write_lines
+
+_LEADERS = 5
+_FAILURE_GROUPS = 2
+
+
+class Watch:
+    def __init__(self, stream: IO[str], observer: Observer, objective: Objective | None) -> None:
+        self._stream, self._observer = stream, observer
+        self._standings, self._hide = Standings(objective), hider(observer)
+        self._logged: dict[str, int] = {}
+
+    def run(self, interval: float) -> None:
+        """Leaves the last status and the leaders on the screen, unless it is interrupted."""
+        if self._stream.isatty():
+            with live_lines(self._stream, whole_screen=True) as draw:
+                state = self._follow(interval, lambda state: draw(self._frame(state)))
+        else:
+            state = self._follow(interval, self._log)
+        screen = Screen(self._stream)
+        while self._standings.leaders(state, 0) or self._standings.unread:
+            pass
+        write_lines(
+            self._stream, [status_text(status_of(self._observer, state), screen), *self._leaders(screen, state)]
+        )
+
+    def _follow(self, interval: float, show: Callable[[State], None]) -> State:
+        follower = Follower(self._observer)
+        while True:
+            began = time.monotonic()
+            if is_over(state := follower.look()):
+                return state
+            show(state)
+            time.sleep(max(interval, 2 * (time.monotonic() - began)))  # a login node is shared
+
+    def _log(self, state: State) -> None:
+        """For a pipe or a file: a frame whenever the counts change."""
+        if (counts := state.counts()) != self._logged:
+            self._logged = counts
+            write_lines(self._stream, [*self._frame(state), ""])
+
+    def _frame(self, state: State) -> list[str]:
+        screen, status = Screen(self._stream), status_of(self._observer, state)
+        top = list(overview(screen, status))
+        top[0] += screen.paint(
+            f"  {time.strftime('%H:%M:%S')}" + "  (Ctrl-C leaves it running)" * bool(screen.width), "dim"
+        )
+        top += [*failure_lines(screen, status, _FAILURE_GROUPS), *warning_lines(screen, status)]
+        room = shutil.get_terminal_size().lines - len(top)
+        leaders = list(self._leaders(screen, state, max(1, min(_LEADERS, room // 2 - 3))))
+        return [*top, *leaders, *self._workers(screen, state, max(1, room - len(leaders) - 3))]
+
+    def _leaders(self, screen: Screen, state: State, count: int = _LEADERS) -> Iterator[str]:
+        cases = self._standings.leaders(state, count)
+        if not cases or not (objective := self._standings.objective):
+            return
+        unread = f"; {self._standings.unread:,} cases still to read" if self._standings.unread else ""
+        aim = f"{'highest' if objective.goal == 'maximize' else 'lowest'} first{unread}"
+        yield from ["", screen.paint("Leaders", "bold") + screen.paint(f" ({aim})", "dim")]
+        rows = [[str(case.id), shown(case.metrics[objective.name]), _described(case)] for case in cases]
+        head = ["case", plain(objective.name), ""]
+        yield from table_lines(screen, head, rows, head[:2], style="dim")
+
+    def _workers(self, screen: Screen, state: State, room: int) -> Iterator[str]:
+        """A row for each running case, and for each worker that has none."""
+        running: dict[str, list[int | None]] = {}
+        for case_id in sorted(state.running):
+            running.setdefault(state.history.worker_of(case_id).name, []).append(case_id)
+        workers = sorted(state.live_workers.values(), key=lambda w: (w.about.get("token", ""), w.about.get("index", 0)))
+        pairs = [(worker, case_id) for worker in workers for case_id in running.get(worker.name, [None])]
+        if not pairs:
+            return
+        rows = [
+            [
+                plain(w.about.get("job", "")),
+                plain(w.about.get("host", "").partition(".")[0]),
+                *self._work(state, case_id),
+            ]
+            for w, case_id in pairs[:room]
+        ]
+        cut = f"; {room} of {counted(len(pairs), 'row')} shown" if len(pairs) > room else ""
+        yield from ["", screen.paint("Workers", "bold") + screen.paint(f" ({len(workers):,}{cut})", "dim")]
+        objective = self._standings.objective
+        head = ["job", "host", "case", "for", plain(objective.name) if objective else "", ""]
+        yield from table_lines(screen, head, rows, head[2 : 5 if objective else 4], style="dim")
+
+    def _work(self, state: State, case_id: int | None) -> list[str]:
+        if case_id is None:
+            return ["", "", "", ""]
+        record = state.history.latest(case_id)
+        latest = shown(hidden(self._standings.latest(state, record), self._hide))
+        described = _described(case_of(state, case_id)) if state.catalog.position(case_id) is not None else ""
+        return [str(case_id), duration_text(round(max(0, time.time() - record.started))), latest, described]
+
+
+def _described(case: Case) -> str:
+    params = flat_params(case.params)
+    return " ".join(f"{plain(name)}={shown(value)}" for name, value in params.items()) or plain(case.command)
