@@ -31,11 +31,12 @@ class SearchPath:
         importlib.invalidate_caches()
 
         names: set[str] = set()
-        for folder in {*set(before).symmetric_difference(sys.path), *sys.path[:1]}:
+        own = [folder for folder in sys.path if folder == self._first or folder not in before]
+        for folder in {*own, *set(before).difference(sys.path)}:
             with contextlib.suppress(OSError):
                 names.update(name.partition(".")[0] for name in os.listdir(folder or "."))
         loaded = (names & set(sys.modules)) - self._loaded_at_startup
-        return next((name for name in sorted(loaded) if _found_elsewhere(name, before)), None)
+        return next((name for name in sorted(loaded) if _found_elsewhere(name, before, own)), None)
 
 
 def _first_entry(case: Message) -> str:
@@ -44,12 +45,13 @@ def _first_entry(case: Message) -> str:
     return os.getcwd() if case["mode"] == "module" else ""
 
 
-def _found_elsewhere(name: str, before: list[str]) -> bool:
+def _found_elsewhere(name: str, before: list[str], own: list[str]) -> bool:
+    """Only the row's `own` folders can shadow: elsewhere, a file may stand in for the module that it loads."""
     if BuiltinImporter.find_spec(name) or FrozenImporter.find_spec(name):
         return False
     spec = getattr(sys.modules[name], "__spec__", None)
     earlier, now = PathFinder.find_spec(name, before), PathFinder.find_spec(name)
-    if now and now.origin:
+    if now and now.origin and _places(now) == _places(PathFinder.find_spec(name, own)):
         return _places(now) != _places(spec)
     came_from_path = not (spec and spec.origin) or _places(earlier) == _places(spec)
     return bool(earlier) and came_from_path and _places(earlier) != _places(now)

@@ -148,6 +148,12 @@ def test_a_users_file_may_have_the_name_of_a_loaded_module(rig, tmp_path):
     assert rig.run(HOW).log == "warm\n"
 
 
+def test_a_file_that_is_no_module_shadows_nothing(make_rig, python, tmp_path):
+    write(tmp_path / "farm", "#!/bin/sh")  # as in a venv's bin, beside every console script
+    rig = make_rig(["farm", "slow"], python=python)
+    assert rig.run(HOW).log == "warm\n"
+
+
 def test_a_case_can_be_stopped_while_the_import_goes_on(make_rig, tmp_path):
     write(tmp_path / "lib/gated.py", GATED)
     rig = make_rig(["gated", "slow"])
