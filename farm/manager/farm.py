@@ -1,12 +1,14 @@
 """`Farm`: what the command line does, from Python."""
 
 import os
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from farm.settings import load_settings
 from farm.store.identity import find_farm
+from farm.store.layout import Layout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,8 +52,31 @@ class Farm:
         from farm.manager.creating import Recipe, create
 
         files = Path(table) if table else None, Path(sweep) if sweep else None
-        limit, each = (None if value is None else str(value) for value in (time, gpus))
-        create(Path(directory), Recipe(*files, command, count, seed, limit, account, each, lean, template, site))
+        recipe = Recipe(*files, command, count, seed, _text(time), account, _text(gpus), lean, template, site)
+        create(Path(directory), recipe)
+        return cls(directory)
+
+    @classmethod
+    def map(
+        cls,
+        directory: StrPath,
+        function: Callable[..., Any] | str,
+        arguments: Iterable[Mapping[str, Any]],
+        *,
+        time: str | None = None,
+        account: str | None = None,
+        gpus: int | str | None = None,
+        lean: bool = False,
+        site: str | None = None,
+    ) -> "Farm":
+        """Make a farm with one case for each dict of keyword arguments. `submit` starts it."""
+        from farm.manager.creating import Recipe, create
+        from farm.manager.mapping import call_files, plan_calls
+
+        calls, layout = plan_calls(function, arguments, Path.cwd()), Layout(Path(directory).resolve())
+        files = call_files(calls, layout, load_settings(layout.root, {"site": site}))
+        recipe = Recipe(time=_text(time), account=account, gpus=_text(gpus), lean=lean, site=site, files=files)
+        create(Path(directory), recipe)
         return cls(directory)
 
     def submit(
@@ -68,7 +93,8 @@ class Farm:
         """As `farm submit`. Returns at once, with the number of jobs started."""
         from farm.manager.submitting import Request, submit
 
-        return submit(self._layout, Request(workers, auto, slots, preload, backend, sbatch_args), fresh).jobs
+        request = Request(workers, auto, slots, _names(preload), _backend(backend), _words(sbatch_args))
+        return submit(self._layout, request, fresh).jobs
 
     def resubmit(
         self,
@@ -85,8 +111,8 @@ class Farm:
         """As `farm resubmit`. Returns at once, with the number of jobs started."""
         from farm.manager.submitting import Request, resubmit
 
-        request = Request(workers, auto, slots, preload, backend, sbatch_args)
-        return resubmit(self._layout, request, cases, states).jobs
+        request = Request(workers, auto, slots, _names(preload), _backend(backend), _words(sbatch_args))
+        return resubmit(self._layout, request, cases, _names(states) or ()).jobs
 
     def wait(self, timeout: float | None = None) -> bool:
         """Until no job lives. True if every case is done or pruned. Raises TimeoutError after `timeout` seconds."""
@@ -128,3 +154,20 @@ class Farm:
         from farm.manager.looking import Observer
 
         return Observer(self._layout, load_settings(self.path))
+
+
+def _backend(name: str | None) -> str | None:
+    return name or os.environ.get("FARM_BACKEND") or None
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+# A string is a sequence too, but of letters. These read one as the command line would.
+def _names(value: Sequence[str] | None) -> Sequence[str] | None:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _words(value: Sequence[str]) -> Sequence[str]:
+    return shlex.split(value) if isinstance(value, str) else value

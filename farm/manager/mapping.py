@@ -14,7 +14,6 @@ from farm.errors import FarmError
 from farm.incase.call import IMPORTING_VARIABLE, is_target
 from farm.incase.case import plain_value
 from farm.settings import Settings
-from farm.store.files import write_atomically
 from farm.store.layout import Layout
 from farm.store.points import Point, encode_points
 from farm.sweep.quoting import shell_word
@@ -59,16 +58,16 @@ def plan_calls(function: Function, arguments: Iterable[Mapping[str, Any]], proje
     return Calls(target, folder, calls)
 
 
-def write_calls(layout: Layout, settings: Settings, calls: Calls) -> int:
-    """Write the rows and their parameters into a farm that is being made. Returns the number of cases."""
+def call_files(calls: Calls, layout: Layout, settings: Settings) -> dict[str, bytes]:
+    """The rows and their parameters, by path within the farm."""
     words = [shell_word(_python(settings)), "-m", "farm.incase.call", shell_word(calls.target)]
     if calls.folder:
         words.insert(0, f'PYTHONPATH={shell_word(calls.folder)}:"$PYTHONPATH"')
     points = [Point(case_id, " ".join(words), keywords) for case_id, keywords in enumerate(calls.arguments, 1)]
-    layout.state.mkdir(exist_ok=True)
-    write_atomically(layout.points, encode_points(points))
-    write_atomically(layout.table, _HEADING + b"".join(encode_row(point.id, point.command) for point in points))
-    return len(points)
+    return {
+        str(layout.points.relative_to(layout.root)): encode_points(points),
+        layout.table.name: _HEADING + b"".join(encode_row(point.id, point.command) for point in points),
+    }
 
 
 def _python(settings: Settings) -> str:
