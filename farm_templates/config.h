@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# META's settings. All others are in farm.toml; `farm config` lists them.
+# META's settings. All others are in farm.toml; `farm config` lists them. What you export here reaches every job.
 
 # The most jobs that this farm has in the queue at once
 export NJOBS_MAX=998

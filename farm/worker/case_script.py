@@ -10,8 +10,17 @@ import farm_templates
 from farm.backends.directives import read_script
 from farm.store.attempt import Attempt
 from farm.store.batches import Batch
+from farm.store.files import names_in
 from farm.worker.job import JobContext
 from farm.worker.launch import Launch
+
+_USUAL_STATUS_FILE = re.compile(r'>>\s*"?(STATUSES/)?status\."?\$\{?(METAJOB_ID|SLURM_JOB_ID)\}?"?\s*$')
+_USUAL_JOB_ID = re.compile(r'METAJOB_ID="?\$\{SLURM_ARRAY_JOB_ID\}_\$\{?SLURM_ARRAY_TASK_ID\}?"?$')
+# Without SLURM, `srun OPTIONS PROGRAM` just runs the program.
+_SRUN = (
+    "srun() { while [[ $1 == -* ]]; do case $1 in -[AcCeGiJmnNoptw] | --ntasks | --nodes | --cpus-per-task | --mem | "
+    '--mem-per-cpu | --gres | --gpus | --time | --mpi | --cpu-bind) shift ;; esac; shift; done; "$@"; }; '
+)
 
 
 def _code_of(script: str) -> list[str]:
@@ -26,44 +35,74 @@ def is_edited(path: Path) -> bool:
 
 class CaseScript:
     def __init__(self, job: JobContext, scratch: Path) -> None:
-        self._root, self._scratch = job.layout.root, scratch
-        self._env = {"METAJOB_ID": job.id}
-        stand_ins = {"ARRAY_JOB_ID": job.array_id, "ARRAY_TASK_ID": str(job.index), "JOB_ID": job.id}
-        for name, value in stand_ins.items():  # META's scripts name their status file after these
-            self._env[f"SLURM_{name}"] = os.environ.get(f"SLURM_{name}", value) if job.on_slurm else value
-        names = dict.fromkeys(f"status.{name}" for name in (job.id, self._env["SLURM_JOB_ID"]))
-        self._files = [folder / name for folder in (job.layout.statuses, self._root) for name in names]
-        self._sizes: dict[int, list[int]] = {}
-
+        self._root, self._statuses, self._scratch = job.layout.root, job.layout.statuses, scratch
+        self._env = _job_variables(job)
         script, path = read_script(job.layout.case_script), "./single_case.sh"
         if os.fsencode(script) != job.layout.case_script.read_bytes():
             (scratch / "single_case.sh").write_bytes(os.fsencode(script))
             path = str(scratch / "single_case.sh")
-        first = script.partition("\n")[0]
-        if first.startswith("#!") and not re.search(r"\bbash\s*$", first):
-            self._call = [*first[2:].split(), path]
-        else:  # sourced, as newer versions of META do, so it may end with `return` as well as `exit`
-            self._call = ["bash", "-c", 'source "$0" "$@"', path]
+        self._call = _call(script, path, job.on_slurm)
+
+        names = dict.fromkeys(f"status.{name}" for name in (job.id, self._env["SLURM_JOB_ID"]))
+        usual = [folder / name for folder in (self._statuses, self._root) for name in names]
+        self._files = usual if _names_its_file_as_usual(script) else None
+        self._sizes: dict[int, dict[Path, int]] = {}
 
     def launch(self, plain: Launch, attempt: Attempt, batch: Batch, position: int) -> Launch:
         table, line, count = batch.rows.table, position + 1, batch.header.rows
         if not batch.rows.row(position)[0]:  # a trial that was chosen after the table was frozen
             table, line, count = self._scratch / f"table{attempt.slot}", 1, 1
             table.write_bytes(os.fsencode(f"{attempt.id} {attempt.command}\n"))
-        self._sizes[attempt.id] = [_size(path) for path in self._files]
+        self._sizes[attempt.id] = {path: _size(path) for path in self._status_files()}
         # Scripts use $1 unquoted, and the farm's own path may have spaces.
         name = table.relative_to(self._root) if table.is_relative_to(self._root) else table
         env = plain.env | self._env | {"N_cases": str(count), "FARM_WORKDIR": plain.cwd}
         return Launch("exec " + shlex.join([*self._call, str(name), str(line)]), str(self._root), env, plain.log)
 
     def status(self, case_id: int) -> tuple[str | None, bool]:
-        """What the script wrote for the case, and whether that is in STATUSES/ already."""
-        for path, size in zip(self._files, self._sizes.pop(case_id, ()), strict=False):
+        """What the script wrote for the case since its launch, and whether that is in STATUSES/ already."""
+        sizes = self._sizes.pop(case_id, {})
+        for path in self._status_files():
             with contextlib.suppress(OSError), open(path, "rb") as file:
-                file.seek(size)
+                file.seek(sizes.get(path, 0))
                 if found := re.findall(rb"(?m)^[ \t]*%d[ \t]+(\S+)" % case_id, file.read()):
                     return found[-1].decode(errors="replace"), path.parent != self._root
         return None, False
+
+    def _status_files(self) -> list[Path]:
+        """Looking at every job's file is slow on a large farm, so that is only for a script with ways of its own."""
+        return self._files or [
+            folder / name
+            for folder in (self._statuses, self._root)
+            for name in names_in(folder)
+            if name.startswith("status.")
+        ]
+
+
+def _job_variables(job: JobContext) -> dict[str, str]:
+    """META's scripts name their status file after SLURM's variables, so other back ends stand in for those."""
+    array = {"SLURM_ARRAY_JOB_ID": job.array_id, "SLURM_ARRAY_TASK_ID": str(job.index), "METAJOB_ID": job.id}
+    if job.on_slurm:
+        return array | {"SLURM_JOB_ID": os.environ.get("SLURM_JOB_ID", job.array_id)}
+    return array | {"SLURM_JOB_ID": f"{job.array_id}{job.index:04d}", "SLURM_SUBMIT_DIR": str(job.layout.root)}
+
+
+def _call(script: str, path: str, on_slurm: bool) -> list[str]:
+    """Sourced, as newer versions of META do: it may end with `return`, and may read $TABLE and $i."""
+    first = script.partition("\n")[0]
+    shell = re.fullmatch(r"#!.*\b(?:ba)?sh((?:\s+-\w+)*)\s*", first)
+    if first.startswith("#!") and not shell:
+        return [*first[2:].split(), path]
+    stand_in = _SRUN if "srun" in script and not on_slurm else ""
+    start = f'{stand_in}TABLE=$1 i=$2; source {shlex.quote(path)} "$@"'
+    return ["bash", *(shell[1].split() if shell else ()), "-c", start, "./single_case.sh"]
+
+
+def _names_its_file_as_usual(script: str) -> bool:
+    code = _code_of(script)
+    assignments = [line for line in code if re.search(r"\b(METAJOB_ID|SLURM_\w*_ID)=", line)]
+    writes = [line for line in code if re.search(r">.*status\.", line)]
+    return bool(writes) and all(map(_USUAL_STATUS_FILE.search, writes)) and all(map(_USUAL_JOB_ID.search, assignments))
 
 
 def _size(path: Path) -> int:
