@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from farm.errors import say, warn
+from farm.errors import FarmError, say, warn
 from farm.settings import Settings
 from farm.store.identity import read_identity
 from farm.store.layout import Layout
@@ -56,10 +56,14 @@ def project_of(layout: Layout) -> Path:
 
 
 def tracker_environment(settings: Settings, project: Path) -> dict[str, str]:
-    """Keys and W&B's variables may be in the project's .env, as they are for the cases."""
+    """As the cases see it: keys and W&B's variables may be in .env or farm.toml."""
     from farm.site.dotenv import read_dotenv
+    from farm.site.environment import variables
 
-    return {**read_dotenv(settings, project), **os.environ}
+    try:
+        return {**os.environ, **variables(settings, project, os.environ)}
+    except FarmError:  # env.variables may refer to what only a job has
+        return {**os.environ, **read_dotenv(settings, project)}
 
 
 def _warn_of_own_sweep(program: Path) -> None:

@@ -119,7 +119,7 @@ class Syncer:
         try:
             receipts = Receipts(self._layout, tracker.connect(), writer)
             delivery.url = tracker.url()
-            due = {case_id: at for case_id, at in due.items() if not _has_arrived(state, at, receipts)}
+            due = {case_id: at for case_id, at in due.items() if _is_due(state, at, receipts)}
             total = len(due)
             cases = self._cases(state, list(due.values()), receipts)
             while batch := list(islice(cases, _BATCH)):
@@ -171,9 +171,9 @@ def _wanted(settings: Settings) -> list[str]:
     return names
 
 
-def _has_arrived(state: State, position: int, receipts: Receipts) -> bool:
-    case_id = state.catalog.ids[position]
-    receipt = receipts.of(case_id, state.catalog.generations[position])
-    if receipt.state == "running" or receipt.state != STATES[state.outcomes[position]]:
+def _is_due(state: State, position: int, receipts: Receipts) -> bool:
+    case_id, now = state.catalog.ids[position], STATES[state.outcomes[position]]
+    latest, receipt = state.history.latest(case_id), receipts.of(case_id, state.catalog.generations[position])
+    if now == "pruned" and latest.attempt == 1 and not latest.duration:  # the sweep ended before it began
         return False
-    return receipt.attempts == state.history.latest(case_id).attempt
+    return now == "running" or (receipt.attempts, receipt.state) != (latest.attempt, now)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 CLOUD = "https://api.forge.coreweave.com"
 _OLDER_CLOUD = "https://api.wandb.ai"
-_MODES = {"run": "online", "shared": "online", "dryrun": "offline"}
+_MODES = {"run": "online", "dryrun": "offline"}
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,8 @@ class Connection:
             else:
                 service.knock()
         except (ServiceError, OSError) as error:
-            self.online, self.line = False, f"W&B: offline, {error}; `farm sync` uploads the runs"
+            decision = "online as asked, but" if mode else "offline,"
+            self.online, self.line = False, f"W&B: {decision} {error}; `farm sync` uploads the runs"
             return _WHILE_OFFLINE if isinstance(error, UnreachableError) else float("inf")
         url = self.enabled and self.destination.url
         self.online, self.line = True, f"W&B: online, {url}" if url else "W&B: online"

@@ -1,8 +1,9 @@
 """What trackers wrote for the cases of a lean farm, kept in two files a worker: archives end to end, and an index."""
 
-import io
 import json
 import os
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +19,10 @@ class Packed:
     offset: int
 
     def extract(self, directory: Path) -> None:
+        """As far as it is whole. The ledger's reports stand in for the rest."""
         import tarfile
 
-        with self.path.open("rb") as file:
+        with suppress(FileNotFoundError, tarfile.TarError), self.path.open("rb") as file:
             file.seek(self.offset)
             with tarfile.open(fileobj=file, mode="r|") as archive:
                 for member in archive:
@@ -28,8 +30,7 @@ class Packed:
                     if target.is_relative_to(directory.resolve()) and (content := archive.extractfile(member)):
                         target.parent.mkdir(parents=True, exist_ok=True)
                         with target.open("wb") as copy:
-                            while block := content.read(io.DEFAULT_BUFFER_SIZE * 128):
-                                copy.write(block)
+                            shutil.copyfileobj(content, copy)
 
 
 class Pack:
@@ -39,17 +40,21 @@ class Pack:
     def add(self, attempt: AttemptKey, directory: str) -> None:
         import tarfile
 
+        paths = [path for path in Path(directory).rglob("*") if path.is_file() and not _is_debug_log(path)]
+        if not paths:
+            return
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
             offset = file.tell()
             with tarfile.open(fileobj=file, mode="w|", dereference=True) as archive:
-                for folder, folders, names in os.walk(directory):
-                    folders[:] = [name for name in folders if name not in ("logs", "tmp") or "/files" in folder]
-                    for path in (f"{folder}/{name}" for name in names if not name.startswith("debug")):
-                        if os.path.isfile(path):
-                            archive.add(path, os.path.relpath(path, directory))
+                for path in paths:
+                    archive.add(path, os.path.relpath(path, directory))
         with self._path.with_suffix(".index").open("a") as index:
             index.write(json.dumps([*attempt, offset]) + "\n")
+
+
+def _is_debug_log(path: Path) -> bool:
+    return path.match("debug*.log") and path.parent.name in ("wandb", "logs")
 
 
 def packed_attempts(layout: Layout) -> dict[AttemptKey, Packed]:

@@ -72,6 +72,7 @@ class Recorder:
             env["WANDB_NAME"] = f"{destination.group}-{attempt.id}"
         if self._settings.comet.enabled:
             env["COMET_OFFLINE_DIRECTORY"] = f"{directory}/comet/{attempt.number}"
+            os.makedirs(env["COMET_OFFLINE_DIRECTORY"], exist_ok=True)
             env["FARM_COMET_KEY"] = experiment_key(env["WANDB_RUN_ID"])
         if attempt.params is not None:
             path = f"{directory}.yaml" if self._settings.case.lean else f"{directory}/wandb-config.yaml"

@@ -36,7 +36,7 @@ class Relay:
 
     @property
     def pid(self) -> int | None:
-        return self._process and self._process.pid
+        return self._process.pid if self._process else None
 
     def add(self, case_id: int) -> None:
         self._waiting.add(case_id)

@@ -59,7 +59,8 @@ class Service:
 
     def knock(self) -> None:
         """Check that a connection opens, and send nothing over it."""
-        self.require_key()
+        if "WANDB_IDENTITY_TOKEN_FILE" not in self._env:
+            self.require_key()
         self._in_time(self._connect)
 
     def default_entity(self) -> str | None:

@@ -10,6 +10,8 @@ from farm.tracking.wandb_log import LogReader
 # Field numbers of wandb_internal.proto; a test compares this decoder with the real one.
 _HISTORY, _SUMMARY, _EXIT = 2, 3, 18
 _ITEM, _KEY, _NESTED_KEY, _VALUE_JSON = 1, 1, 2, 16
+# A resumed run begins with the summary that the server had, which gives itself away by these.
+_OF_AN_EARLIER_ATTEMPT = {"_wandb", "_timestamp"}
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
@@ -37,10 +39,10 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
             at += 8 if wire_type == 1 else 4
 
 
-def _values(message: bytes) -> tuple[dict[str, Any], bool]:
-    """The values in a history or summary record, and whether any had a plain key."""
+def _values(message: bytes) -> tuple[dict[str, Any], set[str]]:
+    """The values in a history or summary record, and the keys that were plain, as those from Python are."""
     tree: dict[str, Any] = {}
-    plain = False
+    plain = set()
     for number, item in _fields(message):
         if number != _ITEM:
             continue
@@ -50,7 +52,8 @@ def _values(message: bytes) -> tuple[dict[str, Any], bool]:
                 value = json.loads(content)
             elif field in (_KEY, _NESTED_KEY):
                 path.append(content.decode(errors="replace"))
-                plain = plain or field == _KEY
+                if field == _KEY:
+                    plain.add(path[-1])
         if path and not path[0].startswith("_"):
             branch = tree
             for name in path[:-1]:
@@ -89,8 +92,11 @@ class WandbMetrics:
                     return self._with_summary({})
                 if number == _SUMMARY:
                     values, plain = _values(message)
-                    self._summary.update(values)
-                    self._assigned = self._assigned or (plain and bool(values))
+                    if plain & _OF_AN_EARLIER_ATTEMPT and not self._last:
+                        self._last.update(values)
+                    else:
+                        self._summary.update(values)
+                        self._assigned = self._assigned or bool(plain and values)
         except (ValueError, LookupError, TypeError, AttributeError):
             pass  # the format is W&B's own, and one odd record must not stop a worker
         return None

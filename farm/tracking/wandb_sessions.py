@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
-from wandb.proto import wandb_internal_pb2 as pb
-
 from farm.store.outputs import TAIL_BYTES, log_tail
 from farm.store.records import Record
 from farm.tracking.tracker import TrackedCase
 from farm.tracking.wandb_log import LogReader, find_logs, is_offline
 from farm.tracking.wandb_metrics import WandbMetrics
+from farm.tracking.wandb_proto import DecodeError, Message, pb
 
 _TICK = 1e-3  # seconds between made-up rows, which W&B and farm tell apart by their time
 
@@ -23,7 +21,7 @@ class Log:
     """What one call of wandb.init wrote."""
 
     path: str
-    run: pb.RunRecord
+    run: Message
     attempt: int
 
     @property
@@ -34,14 +32,14 @@ class Log:
     def files(self) -> Path:
         return Path(self.path).with_name("files")
 
-    def records(self) -> Iterator[pb.Record]:
+    def records(self) -> Iterator[Message]:
         return _parsed(self.path)
 
 
 @dataclass(frozen=True)
 class Session:
     attempt: int
-    records: Callable[[], Iterable[pb.Record]]
+    records: Callable[[], Iterable[Message]]
     log: Log | None = None
 
 
@@ -79,7 +77,7 @@ def sessions_of(case: TrackedCase, logs: list[Log], all_logs: list[Log], console
     return sessions
 
 
-def _parsed(path: str) -> Iterator[pb.Record]:
+def _parsed(path: str) -> Iterator[Message]:
     for data in LogReader(path).records():
         try:
             yield pb.Record.FromString(data)
@@ -113,7 +111,7 @@ def _by_step(rows: Iterable[dict[str, Any]], running: bool) -> list[dict[str, An
 
 
 def _made_session(attempt: int, rows: list[dict[str, Any]], start: float) -> Session:
-    def records() -> Iterator[pb.Record]:
+    def records() -> Iterator[Message]:
         last: dict[str, str] = {}
         for index, row in enumerate(rows):
             texts = {name: json.dumps(value) for name, value in row.items() if name not in ("", "_step")}
@@ -129,7 +127,7 @@ def _made_session(attempt: int, rows: list[dict[str, Any]], start: float) -> Ses
     return Session(attempt, records)
 
 
-def _output(case: TrackedCase, attempt: Record) -> list[pb.Record]:
+def _output(case: TrackedCase, attempt: Record) -> list[Message]:
     text = log_tail(case.layout, attempt)
     if len(text.encode()) >= TAIL_BYTES:  # its first line is cut, and half a secret would not be hidden
         text = text.partition("\n")[2]

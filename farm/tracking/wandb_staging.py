@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from wandb.proto import wandb_internal_pb2 as pb
-
 from farm.tracking.destination import Destination
 from farm.tracking.service import RemoteRun
 from farm.tracking.tracker import TrackedCase
 from farm.tracking.wandb_log import write_log
+from farm.tracking.wandb_proto import Message, pb
 from farm.tracking.wandb_sessions import Log, Session
 
 # Records that do no harm when they are sent again. Of any other kind, the server would keep both copies.
@@ -53,11 +52,11 @@ def stage(run: Run, remote: RemoteRun | None, directory: Path, hide: Callable[[s
     return path
 
 
-def _timestamp(row: pb.HistoryRecord) -> float:
+def _timestamp(row: Message) -> float:
     return next((float(item.value_json) for item in row.item if _is_named(item, "_timestamp")), 0.0)
 
 
-def _is_named(item: pb.HistoryItem, name: str) -> bool:
+def _is_named(item: Message, name: str) -> bool:
     return item.key == name or list(item.nested_key) == [name]
 
 
@@ -84,7 +83,7 @@ def _up_to_date(run: Run, remote: RemoteRun | None, missing_rows: bool) -> bool:
 
 def _records(
     run: Run, remote: RemoteRun | None, present: int, total: int, hide: Callable[[str], str]
-) -> Iterator[pb.Record]:
+) -> Iterator[Message]:
     case = run.case
     yield pb.Record(run=_run_record(run, resume=remote is not None))
     rows, step = 0, -1
@@ -115,15 +114,16 @@ def _records(
     yield from _ending(case, step)
 
 
-def _renumber(row: pb.HistoryRecord, previous: int) -> int:
+def _renumber(row: Message, previous: int) -> int:
     """W&B's steps only rise, so a later attempt goes on from where the earlier ones stopped."""
-    row.step.num = max(row.step.num, previous + 1)
+    step: int = max(row.step.num, previous + 1)
+    row.step.num = step
     item = next((item for item in row.item if _is_named(item, "_step")), None) or row.item.add(key="_step")
-    item.value_json = str(row.step.num)
-    return row.step.num
+    item.value_json = str(step)
+    return step
 
 
-def _run_record(run: Run, resume: bool) -> pb.RunRecord:
+def _run_record(run: Run, resume: bool) -> Message:
     case, destination = run.case, run.destination
     record = pb.RunRecord()
     if run.logs:
@@ -145,7 +145,7 @@ def _run_record(run: Run, resume: bool) -> pb.RunRecord:
     return record
 
 
-def _ending(case: TrackedCase, step: int) -> Iterator[pb.Record]:
+def _ending(case: TrackedCase, step: int) -> Iterator[Message]:
     """From the ledger: a script can fail after wandb.finish(), and a killed one never gets there."""
     runtime = sum(attempt.duration or 0 for attempt in case.attempts)
     summary = pb.SummaryRecord()

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from farm.store.layout import Layout
-from farm.tracking.child import python_running
 from farm.tracking.account import find_account
+from farm.tracking.child import python_running
 from farm.tracking.destination import establish, resolve, wandb_enabled
 from farm.tracking.service import RemoteRun, Service, ServiceError, UnreachableError
 from farm.tracking.tracker import Limits, Outcome, TrackedCase

@@ -1,16 +1,12 @@
 """A project with one farm in it, driven through the command, with nothing of the user's W&B or Comet set-up."""
 
 import json
-import os
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import yaml
 
-BIN = Path(sys.executable).parent
-REPOSITORY = Path(__file__).parents[2]
+from tests.harness import BIN, until, user_environment
 
 # Its parameter `kind` says how it behaves.
 SCRIPT = Path(__file__).with_name("script.py")
@@ -23,14 +19,10 @@ class Bench:
         self.root = self.project / "para"
         self.home = directory / "home"
         self.home.mkdir()
-        foreign = ("WANDB_", "COMET_", "FARM_", "SLURM_", "NETRC", "XDG_")
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(foreign) and "proxy" not in k.lower()}
-        self.env |= {
-            "HOME": str(self.home),
-            "PATH": f"{BIN}:{os.environ['PATH']}",
-            "WANDB_ERROR_REPORTING": "false",
-            "COMET_ERROR_TRACKING_ENABLE": "false",
-        }
+        self.env = {k: v for k, v in user_environment(self.home).items() if "proxy" not in k.lower()}
+        self.env["HOME"] = str(self.home)
+        (self.home / "config/farm").mkdir(parents=True)
+        (self.home / "config/farm/config.toml").write_text("[wandb]\ntimeout = 60\n")  # a loaded machine is no outage
         (self.project / "script.py").write_text(SCRIPT.read_text())
 
     def sweep(self, *kinds, options=(), parameters=None, **keys):
@@ -71,11 +63,11 @@ class Bench:
         return text
 
     def submit(self, verb="submit", **env):
-        return self.farm(verb, "1", "--backend", "local", **env)
+        return self.farm(verb, "1", **env)
 
     def finish(self):
         """Until the worker has left, and with it whatever it publishes."""
-        wait_for(lambda: not any(self.json("status", "--json")["jobs"].values()))
+        self.start("wait").communicate()
 
     def run(self, verb="submit", **env):
         text = self.submit(verb, **env)
@@ -98,12 +90,6 @@ class Bench:
     def signal(self, name):
         (self.project / name).touch()
 
-    def await_signal(self, name):
-        wait_for((self.project / name).exists)
 
-
-def wait_for(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.3)
+def wait_for(condition):
+    until(condition, timeout=300, pause=0.3)

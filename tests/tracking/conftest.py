@@ -17,5 +17,5 @@ def service(bench):
     """W&B, with the bench's user logged in."""
     with StandIn() as standin:
         bench.env |= standin.env
-        bench.env["WANDB_FINISH_TIMEOUT"] = "200"  # a loaded machine is no outage
+        bench.env["WANDB_FINISH_TIMEOUT"] = "200"
         yield standin

@@ -50,6 +50,16 @@ def by_farm_log():
     assert "wandb" not in sys.modules
 
 
+def hopeless():
+    for _ in range(3):
+        report(loss=100)
+    wait_for("never")
+
+
+def on_target():
+    report(loss=0)
+
+
 def silent():
     pass
 
@@ -57,7 +67,8 @@ def silent():
 def headstrong():
     config = {"lr": 0.5, "optimizer": {"name": "sgd", "momentum": 0.9}, "extra": 1}
     run = start(dir="elsewhere", id="mine", project="mine", config=config)
-    run.config.update({"lr": 0.7}, allow_val_change=True)
+    if not run.disabled:
+        run.config.update({"lr": 0.7}, allow_val_change=True)
     run.log({"loss": run.config.lr * 2})
     Path(run.dir, "notes.txt").write_text("kept")
     run.save(f"{run.dir}/notes.txt", base_path=run.dir)
@@ -77,7 +88,7 @@ def second_try():
         print(f"attempt {ATTEMPT}")
         for step in range(3):
             run.log({"loss": 10 * ATTEMPT + step}, step=step)
-    sys.exit(ATTEMPT == 1)
+    sys.exit(int(ATTEMPT == 1))
 
 
 def killed():
@@ -91,7 +102,6 @@ def gated():
     run = start()
     print("before the gate")
     log_losses(run, 3, 2)
-    Path("started").touch()
     wait_for("gate")
     log_losses(run, 1)
     run.finish()
@@ -124,7 +134,7 @@ def with_comet():
     experiment.log_metric("own", ATTEMPT)
     experiment.end()
     report(loss=ATTEMPT)
-    sys.exit(ATTEMPT == 1)
+    sys.exit(int(ATTEMPT == 1))
 
 
 if __name__ == "__main__":

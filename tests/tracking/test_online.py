@@ -1,13 +1,14 @@
 """Workers that can reach W&B, or could a moment ago."""
 
-from tests.tracking.bench import REPOSITORY, wait_for
+from tests.harness import ROOT
+from tests.tracking.bench import wait_for
 
 NESTED = {"lr": {"value": 1e-5}, "optimizer": {"parameters": {"name": {"value": "adam"}}}}
 
 
 def test_the_quickstart_is_one_sweep_of_runs_that_upload_themselves(bench, service):
     # From the repository's root, beside a folder with the name of a package that wandb imports.
-    bench.init("--sweep", "sweeps/quickstart.yaml", "--count", "2", "--seed", "1", cwd=REPOSITORY)
+    bench.init("--sweep", "sweeps/quickstart.yaml", "--count", "2", "--seed", "1", cwd=ROOT)
     url = f"{service.url}/lab/farm/sweeps/sweep1"
     assert url in bench.run()
     assert url in bench.farm("status")
@@ -75,6 +76,27 @@ def test_an_outage_fails_no_case_and_sync_sends_the_rest(bench, service):
     bench.farm("sync")
     for run in map(service.case, (1, 2)):
         assert (run.column("loss"), run.column("_step"), run.state) == ([3, 2, 1], [0, 1, 2], "finished")
+
+
+def test_a_run_that_the_service_refuses_goes_on_offline(bench, service):
+    bench.sweep("plain")
+    bench.configure("[wandb]\nenabled = false")
+    service.refuse = lambda operation, _: operation == "UpsertBucket"
+    bench.run(WANDB_MODE="online")
+    assert (bench.cases()[0]["state"], bench.cases()[0]["metrics"]) == ("done", {"loss": 1})
+    assert "W&B is offline for this case" in bench.farm("logs", "1")
+    assert service.sweeps == {}
+
+
+def test_a_pruned_case_is_finished_and_one_that_never_began_is_no_run(bench, service):
+    stopping = {"type": "hyperband", "min_iter": 1, "eta": 3}
+    bench.sweep(
+        "by_file", "hopeless", "on_target", "silent", early_terminate=stopping, metric={"name": "loss", "target": 0}
+    )
+    bench.run()
+    assert bench.states() == ["done", "pruned", "done", "pruned"]
+    assert (service.case(2).state, service.case(2).fields["tags"]) == ("finished", ["pruned"])
+    assert len(service.runs) == 3
 
 
 def test_a_service_that_never_answers_holds_nothing_up(bench, service):

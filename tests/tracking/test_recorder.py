@@ -43,7 +43,7 @@ def recorder_of(layout, sweep=None, settings=None, **env):
 def attempt_in(layout, number=1):
     directory = layout.case_directory(1)
     directory.mkdir(exist_ok=True)
-    return Attempt(1, 1, number, "true", None, 0, str(directory), str(directory), str(directory / "metrics"))
+    return Attempt(1, 1, number, "true", None, 0, str(directory), str(directory), f"{directory}/metrics{number}")
 
 
 @pytest.mark.quick

@@ -97,7 +97,7 @@ def test_an_upload_that_hangs_is_given_up(bench, service):
 
 def test_follow_shows_running_cases_and_ends_with_the_farm(bench, service):
     bench.sweep("gated", "gated_by_file")
-    bench.farm("submit", "1", "--slots", "2", "--backend", "local", **OFFLINE)
+    bench.farm("submit", "1", "--slots", "2", **OFFLINE)
     follower = bench.start("sync", "--follow", "--interval", "0.5")
     try:
         wait_for(lambda: sorted(run.column("loss") for run in list(service.runs.values())) == [[3], [3, 2]])
@@ -128,7 +128,7 @@ def test_fresh_cases_are_new_runs_of_a_sweep_that_the_user_named(bench, service)
     bench.sweep("by_file")
     bench.configure('[wandb]\nsweep = "team/old/abc123"')
     assert f"{service.url}/team/old/sweeps/abc123" in bench.run()
-    bench.farm("submit", "1", "--fresh", "--backend", "local")
+    bench.farm("submit", "1", "--fresh")
     bench.finish()
     assert list(service.sweeps) == ["abc123"]
     assert [(run.entity, run.sweep, len(run.history)) for run in service.runs.values()] == [("team", "abc123", 3)] * 2
@@ -138,5 +138,5 @@ def test_fresh_cases_are_new_runs_of_a_sweep_that_the_user_named(bench, service)
 def test_a_bad_name_is_refused_before_anything_runs(bench, setting):
     bench.sweep("silent")
     bench.configure(f"[wandb]\n{setting}")
-    assert "a/b" in bench.farm("submit", "1", "--backend", "local", code=2)
+    assert "a/b" in bench.farm("submit", "1", code=2)
     assert bench.states() == ["pending"]

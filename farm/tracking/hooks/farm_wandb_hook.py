@@ -80,8 +80,12 @@ def _choose_id(kwargs: dict[str, Any], earlier_runs: int) -> None:
         kwargs["resume"] = "allow"
     elif kwargs.get("fork_from") or kwargs.get("resume_from"):
         os.environ.pop("WANDB_RESUME", None)  # W&B refuses the two together
-    elif earlier_runs and not kwargs.get("id") and "WANDB_RUN_ID" in os.environ:
-        kwargs["id"] = f"{os.environ['WANDB_RUN_ID']}-{earlier_runs + 1}"
+    elif not kwargs.get("id") and "WANDB_RUN_ID" in os.environ:
+        # Folds and ranks would have been runs of their own outside a farm.
+        rank = os.environ.get("RANK", "0")
+        suffix = (f"-rank{rank}" if rank != "0" else "") + (f"-{earlier_runs + 1}" if earlier_runs else "")
+        if suffix:
+            kwargs["id"] = os.environ["WANDB_RUN_ID"] + suffix
 
 
 def _start(wandb: Any, init: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
@@ -92,7 +96,9 @@ def _start(wandb: Any, init: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
     if _answers():
         try:
             return init(**kwargs)
-        except wandb.errors.CommError as error:
+        except (wandb.errors.CommError, wandb.errors.UsageError) as error:  # the second, for a missing key
+            if kwargs.get("resume") in ("must", "never"):  # the script wants to hear of it
+                raise
             cause = str(error)
             if wandb.run is None:
                 wandb.teardown()
@@ -131,7 +137,7 @@ def _keep_dropped_rows(wandb: Any, run: Any) -> None:
     disabled = getattr(run, "disabled", False)
     if not disabled and not getattr(run, "resumed", False):
         return
-    first_step = float("inf") if disabled else run.step
+    first_step = 0 if disabled else run.summary.get("_step", -1) + 1  # run.step is 0 until the first row
     original = run.log
 
     def log(data: dict[str, Any], step: int | None = None, *args: Any, **kwargs: Any) -> Any:
