@@ -20,7 +20,6 @@ from farm.backends.kubernetes.plan import grace_seconds, workload_name
 from farm.backends.processes import adopt_orphans, children, send, with_descendants
 from farm.errors import FarmError, say
 from farm.settings import Settings
-from farm.settings.secrets import Redactor
 from farm.site.pod_agent import furnish
 from farm.store.farm_log import note
 from farm.store.layout import Layout
@@ -135,10 +134,7 @@ class Pod:
             )
             code = self._see_out(script, deadline)
         if code and not self._signals:
-            with self._output.open("rb") as output:  # the end of a pod's log becomes its reason in `farm status`
-                output.seek(max(0, self._output.stat().st_size - 4096))
-                last_lines = output.read().decode(errors="replace").splitlines()[-2:]
-            say("\n".join([f"{name} ended with status {code}:", *map(Redactor(os.environ), last_lines)]))
+            _complain(f"{name} ended with status {code}; see OUTPUT/{self._output.name}")
         return code
 
     def _see_out(self, script: subprocess.Popen[bytes], deadline: float) -> int:
@@ -164,6 +160,13 @@ class Pod:
             time.sleep(0.1)
 
 
+def _complain(message: str) -> None:
+    """Kubernetes keeps this file's text as the pod's last words, and `farm status` shows them."""
+    say(f"error: {message}")
+    with contextlib.suppress(OSError), open("/dev/termination-log", "r+", errors="replace") as file:
+        file.write(message)
+
+
 def main() -> int:
     signals: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
@@ -173,9 +176,9 @@ def main() -> int:
     try:
         return Pod(Layout(Path(env["FARM_DIR"])), env["FARM_SUBMISSION"], index, signals).run()
     except PermissionError as error:
-        say(f"error: {error}; set kubernetes.user_id and group_id to the farm's owner")
+        _complain(f"{error}; set kubernetes.user_id and group_id to the farm's owner")
     except (FarmError, OSError) as error:
-        say(f"error: {error}")
+        _complain(f"{error}")
     return 2
 
 

@@ -46,15 +46,18 @@ def ask(path: str, message: dict[str, Any]) -> dict[str, Any]:
 
 
 def relay() -> None:
-    """Reads the session's variables, and prints the path of a file that exports them. It is in memory, and private."""
+    """Reads the session's variables and settings into a private folder in memory, and prints the file to source."""
     lines: queue.Queue[bytes] = queue.Queue()
     answers: queue.Queue[bytes] = queue.Queue()
-    variables = json.loads(sys.stdin.buffer.readline())
+    variables, config = json.loads(sys.stdin.buffer.readline())
     _PRESENCE.touch()
     with tempfile.TemporaryDirectory(dir=_PRESENCE.parent) as folder, socket.socket(socket.AF_UNIX) as server:
         server.bind(f"{folder}/socket")
         server.listen()
-        variables = {**furnish(), **variables, RELAY: f"{folder}/socket"}
+        variables = {**furnish(), **variables, RELAY: f"{folder}/socket", "XDG_CONFIG_HOME": folder}
+        Path(folder, "farm/sites").mkdir(parents=True)
+        for name, text in config.items():
+            Path(folder, "farm", name).write_text(text, encoding="utf-8")
         Path(folder, "env").write_text("".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables.items()))
         print(json.dumps(f"{folder}/env"), flush=True)
         threading.Thread(target=_read, args=[lines], daemon=True).start()

@@ -30,6 +30,7 @@ from farm.backends.kubernetes.survey import Survey
 from farm.backends.kubernetes.variables import pod_variables
 from farm.backends.kubernetes.workloads import Workloads, metadata
 from farm.errors import FarmError, warn
+from farm.store.farm_log import note
 from farm.store.identity import read_identity
 from farm.store.submissions import Job, Submission
 
@@ -160,7 +161,9 @@ class KubernetesBackend(Backend):
             cluster.delete(survey.kind.kind, [workload["metadata"]["name"] for workload in left])
             with contextlib.suppress(Refused):
                 cluster.delete("secrets", [survey.name])
-            Marks(self.layout, survey.token).close(survey.failure())
+            Marks(self.layout, survey.token).close(failure := survey.failure())
+            if failure:
+                note(self.layout, failure)
 
     def _plan(self, submission: Submission, directory: PurePosixPath, env: Mapping[str, str]) -> Plan:
         for name, _, words in split_options(submission.request.get("sbatch_args", [])):

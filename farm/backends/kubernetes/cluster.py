@@ -19,7 +19,10 @@ _TIMEOUT = 60
 _NO_LOGIN = re.compile(
     r"must be logged in|\(Unauthorized\)|provide credentials|getting credentials|refresh token|invalid_grant|oauth2:"
 )
-_REFUSAL = re.compile(r"\((Forbidden|Invalid|BadRequest|NotFound)\)| is invalid|denied the request|unknown field")
+_REFUSAL = re.compile(
+    r"\((Forbidden|Invalid|BadRequest|NotFound)\)| is invalid|denied the request|unknown field|error validating data"
+)
+_NO_ANSWER = re.compile(r"dial tcp|Unable to connect|connection to the server .* was refused")
 _NO_KIND = re.compile(r"no matches for kind|doesn't have a resource type")
 _CLIENT_LOG = re.compile(r"[EWI]\d{4} \d\d:|Warning: ")
 
@@ -79,7 +82,7 @@ class Cluster:
                 return _objects(self._kubectl(["get", "events", "-o", "json", "--field-selector=type=Warning"]))
             case "create":
                 # On standard input, since a command line shows to every user of this machine.
-                body = json.dumps({"apiVersion": "v1", "kind": "List", "items": request["objects"]})
+                body = "\n".join(map(json.dumps, request["objects"]))
                 args = ["create", "-f", "-", "-o", "json", f"--dry-run={'server' if request['dry_run'] else 'none'}"]
                 return _objects(self._kubectl(args, body, _TIMEOUT + len(request["objects"])))
             case "patch":
@@ -132,8 +135,11 @@ def failure(verb: str, stderr: str) -> FarmError:
     """Whatever is not known to be a refusal may have had its effect."""
     lines = [line.strip() for line in stderr.splitlines() if line.strip()]
     said = " ".join(list(dict.fromkeys(line for line in lines if not _CLIENT_LOG.match(line)))[:4] or lines[-1:])[:800]
+    said = said.partition("; if you choose to ignore these errors")[0]
     if _NO_LOGIN.search(stderr):
         return Refused(f"the cluster does not accept your login; log in again (on run:ai, `runai login`): {said}")
+    if _NO_ANSWER.search(stderr):
+        return SchedulerSilent(f"cannot reach the cluster; check the network or VPN: {said}")
     if _NO_KIND.search(stderr):
         return Refused(f'this cluster lacks that kind of workload; on run:ai set kubernetes.workload = "job": {said}')
     if _REFUSAL.search(stderr):

@@ -125,8 +125,6 @@ def mount_path(settings: Settings) -> PurePosixPath:
 def path_in_pod(settings: Settings, path: Path) -> PurePosixPath | None:
     """None if the path is not on the volume."""
     mount = mount_path(settings)
-    for here in filter(None, [settings.kubernetes.local_path, str(mount)]):
-        top = Path(os.path.expanduser(here)).resolve()
-        if path.resolve().is_relative_to(top):
-            return mount / path.resolve().relative_to(top)
-    return None
+    here = None if IN_POD in os.environ else settings.kubernetes.local_path
+    top, path = Path(os.path.expanduser(here or mount)).resolve(), path.resolve()
+    return mount / path.relative_to(top) if path.is_relative_to(top) else None

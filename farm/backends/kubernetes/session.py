@@ -12,6 +12,8 @@ from typing import Any
 from farm.backends.kubernetes.cluster import Cluster, Object, Refused, failure
 from farm.backends.kubernetes.variables import RELAYED_NAMES
 from farm.errors import FarmError
+from farm.settings.profiles import profiles, user_config
+from farm.settings.text import read_text
 from farm.site.pod_agent import PING_SECONDS
 
 _WORKLOADS = {"jobs.batch", "trainingworkloads.run.ai", "pods"}
@@ -23,6 +25,7 @@ class Session:
 
     def __init__(self, cluster: Cluster, pod: str, python: str, variables: dict[str, str], backend: str) -> None:
         self.cluster, self.pod = cluster, pod
+        config = _user_files()
         self._closed, self._writing = threading.Event(), threading.Lock()
         with tempfile.TemporaryFile() as errors:
             self._agent = subprocess.Popen(
@@ -34,7 +37,7 @@ class Session:
             )
             assert self._agent.stdin and self._agent.stdout
             self._to_pod, self._from_pod = self._agent.stdin, self._agent.stdout
-            self._send(json.dumps(variables | {RELAYED_NAMES: " ".join(variables), "FARM_BACKEND": backend}))
+            self._send(json.dumps([variables | {RELAYED_NAMES: " ".join(variables), "FARM_BACKEND": backend}, config]))
             try:
                 self._env_file = str(json.loads(self._from_pod.readline()))
             except ValueError:
@@ -70,6 +73,12 @@ class Session:
     def _serve(self) -> None:
         for line in self._from_pod:
             self._send(json.dumps(answer(self.cluster, line)))
+
+
+def _user_files() -> dict[str, str]:
+    """The user's own config and profiles, by their place in the config folder: a pod has no home to keep them in."""
+    files = {"config.toml": user_config(), **{f"sites/{name}.toml": path for name, path in profiles().items()}}
+    return {name: read_text(path) for name, path in files.items() if path.is_file()}
 
 
 def answer(cluster: Cluster, line: bytes) -> Object:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 from farm.backends.kubernetes.cluster import Cluster, Object
 from farm.backends.kubernetes.plan import INDEX, UNSET, Plan, grace_seconds, mount_path
+from farm.backends.kubernetes.reasons import has_started
 from farm.settings import Settings
 
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
@@ -61,7 +62,7 @@ class Jobs(Workloads):
         gpus = plan.resources.gpus
         annotations = {"gpu-fraction": f"{gpus:g}"} if 0 < gpus < 1 else None  # run:ai's scheduler reads it
         rules = [
-            {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]},
+            {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
             {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [143]}},  # deleted
             {"action": "FailIndex", "onExitCodes": {"operator": "In", "values": [1, 2, 126, 127, 128]}},  # would recur
         ]
@@ -132,8 +133,9 @@ class Jobs(Workloads):
         if not staying:
             cluster.delete(self.kind, [name])
             return
-        # Left to itself, the controller might choose the wrong pods as the surplus.
-        cluster.delete("pods", [pod["metadata"]["name"] for pod in pods if job_index(pod) in ending])
+        # Of the surplus, the controller takes waiting pods first.
+        running = [pod for pod in pods if job_index(pod) in ending and has_started(pod)]
+        cluster.delete("pods", [pod["metadata"]["name"] for pod in running])
         cluster.patch(self.kind, name, {"spec": {"parallelism": staying}})
 
 
