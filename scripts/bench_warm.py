@@ -1,6 +1,7 @@
 """Cold against warm starts, and a warm worker's memory over many cases. Exits 1 if a requirement is missed.
 
 Each time is that of a whole `farm submit 1 --wait` on the local back end, so the one import counts as well.
+The warm farm runs before and after the cold one, and the slower of the two counts.
 """
 
 import argparse
@@ -64,8 +65,10 @@ def run(folder: Path, source: str, cases: int, preload: str | None) -> tuple[flo
 
 def compare_speed(folder: Path, cases: int, preload: str) -> bool:
     run(folder / "first", SHORT_CASE, 1, None)  # fills the file cache for both
+    before, _ = run(folder / "before", SHORT_CASE, cases, preload)
     cold, cold_results = run(folder / "cold", SHORT_CASE, cases, None)
-    warm, warm_results = run(folder / "warm", SHORT_CASE, cases, preload)
+    after, warm_results = run(folder / "after", SHORT_CASE, cases, preload)
+    warm = max(before, after)
     same = cold_results == warm_results
     print(f"{cases} short cases: cold {cold:.1f} s, warm {warm:.1f} s, {cold / warm:.1f}x", end="; ")
     print("the same results" if same else "THE RESULTS DIFFER")

@@ -16,6 +16,7 @@ from typing import Any
 
 from . import kept, native
 from .interpreter import find_program, identity, python_of
+from .preamble import set_too_late
 from .search_path import SearchPath
 from .wire import SPARE_VARIABLE, Message
 from .witness import Witness
@@ -40,6 +41,8 @@ class Image:
         del os.environ[SPARE_VARIABLE]
         self._inherited_files = native.open_files()
         self._files: set[int] = set()
+        self._own_modules = {*sys.modules, *getattr(sys, "stdlib_module_names", ())}
+        self._preloaded: set[str] = set()
         self._random_state: tuple[Any, ...] | None = None
 
     @contextlib.contextmanager
@@ -76,6 +79,7 @@ class Image:
     def seal(self) -> None:
         """Get ready to fork."""
         native.release_openmp_threads()
+        self._preloaded = set(sys.modules) - self._own_modules
         self._random_state = random.getstate() if self.witness.seeded_random else None
         # Such as the removal of a temporary directory, which later cases still need.
         for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
@@ -102,6 +106,8 @@ class Image:
             raise Unfit(f"{case['target']} is not a readable Python source file")
         if name := self.search_path.move(case):
             raise Unfit(f"this row would not import the `{name}` that is already loaded")
+        if case["mode"] == "script" and (name := set_too_late(case["target"], self._preloaded, self.witness.variables)):
+            raise Unfit(f"the script sets ${name} ahead of its imports. Set it in the row or in farm.toml as well")
         for fd in self._files:
             native.reopen(fd)
         if self._random_state:

@@ -37,7 +37,7 @@ def plan_calls(function: Function, arguments: Iterable[Mapping[str, Any]], proje
         raise FarmError(f'{script} makes a farm when a case imports it. Put that under `if __name__ == "__main__":`.')
     fixed: Mapping[str, Any] = {}
     if isinstance(function, functools.partial) and not function.args:
-        function, fixed = function.func, function.keywords
+        fixed, function = function.keywords, function.func
     if isinstance(function, str) and not is_target(function):
         raise FarmError(f"{function!r} names no function. Write package.module:function or path/to/file.py:function.")
     target, folder = (function, None) if isinstance(function, str) else _locate(function, project)

@@ -10,16 +10,13 @@ import subprocess
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from farm.incase.preamble import READ_BY_LIBRARIES
 from farm.incase.wire import SPARE_VARIABLE, Message, receive, send
 from farm.worker.launch import Wrap
 from farm.worker.warm_row import Command, PythonStart
 from farm.worker.warm_words import Cold
 
-# The loader, Python and native libraries read these as they start, where no one can watch.
-_READ_AT_START = re.compile(
-    r"(LD|GLIBC|MALLOC|LC|OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|DNNL|ONEDNN|TORCH|PYTORCH|ATEN|C10|TF|XLA|GLOG|NPY|GFORTRAN)_.*"
-    r"|PYTHON.*|.*_NUM_THREADS|LANG|TZ|HOME|PATH"
-)
+_READ_AT_START = re.compile(rf"(LD|GLIBC|MALLOC|LC)_.*|PYTHON.*|LANG|TZ|HOME|PATH|{READ_BY_LIBRARIES.pattern}")
 _ANSWER_SECONDS = 60
 
 

@@ -42,6 +42,17 @@ def test_a_variable_read_at_import_gets_its_own_server(make_rig, tmp_path, name)
     assert rig.imports() == 2
 
 
+@pytest.mark.parametrize("setting", ["os.environ['CACHE'] = 'x'", "os.environ.setdefault('CACHE', 'x')"])
+def test_a_script_that_sets_a_variable_ahead_of_its_imports(make_rig, python, tmp_path, setting):
+    write(tmp_path / "lib/reads.py", "import os\nCACHE = os.getenv('CACHE')")
+    write(tmp_path / "early.py", f"import os\n{setting}\nimport reads\nprint(reads.CACHE)")
+    write(tmp_path / "late.py", f"import os\nos.environ['OTHER'] = 'x'\nimport reads\n{setting}\nprint(reads.CACHE)")
+    rig = make_rig(["reads"], python=python)
+    assert rig.run("python early.py").log.endswith("Set it in the row or in farm.toml as well\nx\n")
+    assert rig.run("CACHE=x python early.py").log == "x\n"
+    assert rig.run("python late.py").log == "None\n"
+
+
 def test_the_number_of_servers_is_bounded(rig):
     logs = [rig.run(f"OMP_NUM_THREADS={n} {HOW}").log for n in range(1, 6)]
     assert logs[:4] == ["warm\n"] * 4
