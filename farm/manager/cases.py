@@ -55,6 +55,11 @@ class Case:
         }
 
 
+def seconds_of(record: Record) -> float | None:
+    """None while it runs, and for a result taken over from META."""
+    return record.duration if record.batch else None
+
+
 def hidden(value: Any, hide: Hide) -> Any:
     if isinstance(value, str):
         return hide(value)
@@ -72,7 +77,7 @@ def _attempt_json(layout: Layout, record: Record, hosts: dict[str, str]) -> dict
         "signal": record.signal,
         "host": hosts.get(record.worker),
         "started": record.started or None,
-        "duration": record.duration,
+        "duration": seconds_of(record),
         "peak_memory": record.peak_memory,
         "note": record.extra.get("note"),
         "log": log_path(layout, record).removeprefix(f"{layout.root}/"),

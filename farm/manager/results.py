@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from farm.errors import FarmError
-from farm.manager.cases import Case, cases_of
+from farm.manager.cases import Case, cases_of, seconds_of
 from farm.store.state import State
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def collect(cases: Iterable[Case], wanted: Sequence[str] = ()) -> Results:
     facts, params, metrics = (_Columns({name: [] for name in (*LEADING, *TRAILING)}), _Columns(), _Columns())
     for row, case in enumerate(cases):
         last = case.last
-        values = (last.duration, last.attempt, last.exit_code) if last else (None, 0, None)
+        values = (seconds_of(last), last.attempt, last.exit_code) if last else (None, 0, None)
         for column, value in zip(facts.values(), (case.id, case.state, *values, case.command), strict=True):
             column.append(value)
         if case.params:

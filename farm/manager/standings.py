@@ -27,14 +27,14 @@ class Standings:
         self._losses = np.zeros(0)
         self._live: dict[tuple[int, int], tuple[int, dict[str, Any]]] = {}
 
-    def leaders(self, state: State, count: int) -> list[Case]:
-        """The best of the cases that are done."""
+    def leaders(self, state: State, count: int, patient: bool = False) -> list[Case]:
+        """The best of the cases that are done. Unless `patient`, it may leave some `unread` for the next call."""
         places = np.array(state.history.places, np.uint64) + np.uint64(1)
         more = max(0, len(places) - len(self._places))
         self._places, self._losses = np.pad(self._places, (0, more)), np.pad(self._losses, (0, more))
         ids = np.array(state.catalog.ids[: state.catalog.count], np.int64)[np.array(state.codes, np.uint8) == DONE]
         read = self._places[ids] == places[ids]
-        new = np.flatnonzero(~read)[:_CASES_AT_ONCE]
+        new = np.flatnonzero(~read)[: None if patient else _CASES_AT_ONCE]
         for case_id in ids[new].tolist():
             self._places[case_id], self._losses[case_id] = places[case_id], self._loss(case_of(state, case_id))
         read[new] = True

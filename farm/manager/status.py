@@ -13,6 +13,7 @@ from farm.errors import FarmError
 from farm.manager.cases import case_of
 from farm.manager.estimates import Experience
 from farm.manager.looking import Observer
+from farm.manager.meta_jobs import meta_warnings
 from farm.manager.publishing import dashboard_url
 from farm.manager.reading import hider, sweep_of
 from farm.manager.selection import counted, format_ids
@@ -136,6 +137,9 @@ def _warnings(observer: Observer, state: State) -> list[str]:
             f"The records of {counted(len(state.missing), 'worker')} are missing from .farm/ledger, so cases that "
             "they ran show as pending. Was the scratch space purged?"
         )
+    warnings += meta_warnings(state.layout)
+    if not state.batch and observer.source.note:
+        warnings.append(observer.source.note)
     if changed := observer.source.changes.changed:
         warnings.append(f"Rows changed since the last submit, to be run again: {format_ids(changed)}.")
     if not state.active and state.counts()["done"] < state.catalog.count:

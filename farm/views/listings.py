@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from farm.manager.cases import Case
+from farm.manager.cases import Case, seconds_of
 from farm.manager.selection import format_ids
 from farm.manager.status import cause_of
 from farm.views.text import Screen, duration_text, plain, size_text, table_lines
@@ -23,7 +23,7 @@ def case_lines(screen: Screen, cases: Iterable[Case], hosts: dict[str, str], hig
             str(case.id),
             case.state,
             str(last.attempt),
-            duration_text(now - last.started if case.state == "running" else last.duration),
+            duration_text(now - last.started if case.state == "running" else seconds_of(last)),
             size_text(last.peak_memory),
             plain(hosts.get(last.worker, "").partition(".")[0]),
             cause_of(last) if last.state in ("failed", "interrupted") else "",

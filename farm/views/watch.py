@@ -37,8 +37,7 @@ class Watch:
         else:
             state = self._follow(interval, self._log)
         screen = Screen(self._stream)
-        while self._standings.leaders(state, 0) or self._standings.unread:
-            pass
+        self._standings.leaders(state, 0, patient=True)
         write_lines(
             self._stream, [status_text(status_of(self._observer, state), screen), *self._leaders(screen, state)]
         )

@@ -1,0 +1,27 @@
+"""farm report"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from farm.cli.common import observe
+from farm.errors import say
+
+
+@click.command("report")
+@click.option("-o", "--output", type=click.Path(allow_dash=True), help="Default: report.html in the farm. - is stdout.")
+@click.option("--metric", metavar="NAME", help="The metric that it opens with. Default: the sweep's.")
+@click.option("--goal", type=click.Choice(["minimize", "maximize"]), help="Which way is better.")
+def command(output: str | None, metric: str | None, goal: Any) -> None:
+    """Write one HTML file with plots, a table, the failures and the hours used. It opens with no network."""
+    from farm.views.report.page import report_page, write_report
+
+    observer = observe()
+    if output == "-":
+        sys.stdout.buffer.write(report_page(observer, metric, goal))
+        return
+    path = Path(output) if output else observer.layout.root / "report.html"
+    size = write_report(observer, path, metric, goal)
+    say(f"Wrote {path} ({size / 1e6:.2f} MB).")
