@@ -24,8 +24,8 @@ def check_directives(name: str, script: str, args: list[str], root: Path) -> Ite
     first_command = header_length(lines)
     for number, line in enumerate(lines, 1):
         if line.startswith("#SBATCH") and number <= first_command:
-            faults = _faults(line.removeprefix("#SBATCH"), options(args), root)
-            yield from (Finding(level, name, message, number) for level, message in faults)
+            if fault := next(_faults(line.removeprefix("#SBATCH"), options(args), root), None):
+                yield Finding(fault[0], name, fault[1], number)
         elif why := _why_ignored(line, first_command + 1, given):
             yield Finding("warning", name, f"SLURM ignores `{line.strip()}`, since {why}.", number)
 

@@ -41,6 +41,8 @@ def _users_jobs() -> list[list[str]]:
 
     command = ["squeue", "--noheader", "--all", "--array", f"--user={os.getuid()}", "--format=%F|%i|%T|%N|%k|%o|%Z"]
     answer = _call(command, _unfiltered())
+    if re.search("fatal: .*configuration", answer.stderr):  # SLURM's commands are installed, but there is no cluster
+        return []
     if answer.returncode or "error" in answer.stderr:
         raise SchedulerSilent(f"squeue failed: {answer.stderr.strip() or f'exit status {answer.returncode}'}.")
     return [fields for line in answer.stdout.splitlines() if len(fields := line.split("|", 6)) == 7]

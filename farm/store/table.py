@@ -143,7 +143,7 @@ def _as_utf8(data: bytes, name: str) -> bytes:
         raise FarmError(f"{name}, line {line}: a NUL byte, so this is not a text file. Save it as plain text.")
     if data.startswith(b"{\\rtf"):
         raise FarmError(f"{name} was saved as rich text. Save it as plain text.")
-    data = data.removesuffix(b"\x1a")  # DOS ends a file so
+    data = data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z
     if not data.isascii() and any(character in data for character in _INVISIBLE):
         data = b"\n".join(map(_strip_invisible, data.splitlines()))
     return data
@@ -163,7 +163,7 @@ def _wide_encoding(data: bytes) -> str | None:
     # With no mark, UTF-16 shows in the zero byte beside each ASCII character.
     head = data[:4096]
     even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) * 8 > len(head) and min(even, odd) * 4 < max(even, odd):
+    if max(even, odd) > max(1, len(head) // 8) and min(even, odd) * 4 < max(even, odd):
         return "utf-16-be" if even > odd else "utf-16-le"
     return None
 
