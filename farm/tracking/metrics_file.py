@@ -8,8 +8,10 @@ from typing import Any
 
 from farm.tracking.values import flatten
 
-# What printf, awk and bc write for numbers and JSON lacks. Strings match first, and so stay as they are.
-_LOOSE_NUMBER = re.compile(r'"(?:\\.|[^"\\])*"|[-+]?\b(?:nan|inf(?:inity)?)\b|(?<!\d)\.\d|\d\.(?!\d)', re.IGNORECASE)
+# What printf, awk, bc and a shell loop write and JSON lacks. Strings match first, and so stay as they are.
+_LOOSE = re.compile(
+    r'"(?:\\.|[^"\\])*"|,(?=\s*[]}])|[-+]?\b(?:nan|inf(?:inity)?)\b|(?<!\d)\.\d|\d\.(?!\d)', re.IGNORECASE
+)
 _OVERLAP = 256
 
 
@@ -17,6 +19,8 @@ def _as_json(match: re.Match[str]) -> str:
     word = match[0].lower()
     if word.startswith('"'):
         return match[0]
+    if word == ",":
+        return ""
     if "nan" in word:
         return "NaN"
     if "inf" in word:
@@ -31,7 +35,7 @@ def parse_line(line: str) -> dict[str, Any] | None:
         try:
             values = json.loads(line)
         except ValueError:
-            values = json.loads(_LOOSE_NUMBER.sub(_as_json, line))
+            values = json.loads(_LOOSE.sub(_as_json, line))
         return flatten(values) if isinstance(values, dict) else None
     except (ValueError, RecursionError):
         return None

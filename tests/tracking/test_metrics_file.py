@@ -28,7 +28,7 @@ def test_rows_arrive_once_however_the_writes_are_cut(tmp_path_factory, rows, siz
 
 
 def test_numbers_as_printf_and_bc_write_them():
-    row = parse_line('{"a": nan, "b": -nan, "c": -inf, "d": .5, "e": -.25, "f": 3., "g": "nan .5", "h": 1.5e-3}')
+    row = parse_line('{"a": nan, "b": -nan, "c": -inf, "d": .5, "e": -.25, "f": 3., "g": "nan .5", "h": 1.5e-3, }')
     assert math.isnan(row.pop("a")) and math.isnan(row.pop("b"))
     assert row == {"c": -math.inf, "d": 0.5, "e": -0.25, "f": 3.0, "g": "nan .5", "h": 0.0015}
 

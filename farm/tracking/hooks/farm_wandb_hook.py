@@ -137,8 +137,9 @@ def _keep_dropped_rows(wandb: Any, run: Any) -> None:
     disabled = getattr(run, "disabled", False)
     if not disabled and not getattr(run, "resumed", False):
         return
-    first_step = 0 if disabled else run.summary.get("_step", -1) + 1  # run.step is 0 until the first row
     original = run.log
+    original({}, commit=False)  # until something is logged, run.step says 0
+    first_step = run.step
 
     def log(data: dict[str, Any], step: int | None = None, *args: Any, **kwargs: Any) -> Any:
         if disabled or (step is not None and step < first_step):
