@@ -23,6 +23,8 @@ from farm.manager.place import Place
 from farm.site.environment import enter
 
 _TASK_RUN = re.compile(r"""(?:\b(?:exec|srun|time|nohup)(?:[ \t]+-\S+)*[ \t]+)*(?:[^\s;&|()]*/)?\btask\.run\b["']?""")
+# Start-up files would put their own Python in front of the farm's. The prompt is set last, since scripts drop it.
+_SHELL = r"export PS1='(farm) \h:\w\$ '; command -v bash >/dev/null && exec bash --norc; exec sh"
 _BATCH_ONLY = (
     *("array", "chdir", "output", "error", "e", "input", "i", "open-mode", "signal", "requeue", "no-requeue", "export"),
     *("export-file", "wait", "W", "wait-all-nodes", "parsable", "hold", "get-user-env", "kill-on-invalid-dep"),
@@ -90,10 +92,7 @@ def run_here(place: Place, command: Sequence[str] | None, tty: bool) -> int:
         entered = enter(place.layout, settings, place.project, {}, Path(scratch))
         env = entered.env | support_env(Path(scratch), entered.env) | {"FARM_DIR": str(place.layout.root)}
         env["PWD"] = str(entered.project)
-        if command is None:
-            # Start-up files would put their own Python in front of the farm's.
-            command = ["sh", "-c", "command -v bash >/dev/null && exec bash --norc; exec sh"]
-            env["PS1"] = r"(farm) \h:\w\$ "
+        command = command or ["sh", "-c", _SHELL]
         if entered.container:
             command = entered.container.wrap(command, env, str(entered.project), attached=True, tty=tty)
         with closing(entered):

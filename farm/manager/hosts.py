@@ -14,7 +14,7 @@ from farm.site.transport import Transport
 _PODS = ("kubernetes", "runai")
 # Commands that only look, or stop work, must not change the code under running cases.
 _NEED_FILES = ("submit", "resubmit", "expand", "run", "exec", "shell", "env", "snapshot", "doctor", "fetch", "config")
-_CHANGE_TABLE = ("submit", "resubmit", "expand", "run", "clean")
+_CHANGE_TABLE = ("expand", "clean")
 
 
 def runs_on_this_side(host: str, command: str) -> bool:

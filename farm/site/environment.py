@@ -172,7 +172,9 @@ def variables(settings: Settings, project: Path, env: Mapping[str, str]) -> dict
     known = {**env, **read_dotenv(settings, project, env)} if settings.env.variables else {}
     for name, value in settings.env.variables.items():
         found[name] = os.path.expanduser(expand(value, known | found, f"env.variables.{name}"))
-    return found | read_dotenv(settings, project, {**env, **found})
+    found |= read_dotenv(settings, project, {**env, **found})
+    # As UTF-8, even in a job whose locale could not encode them.
+    return {name: os.fsdecode(value.encode(errors="surrogateescape")) for name, value in found.items()}
 
 
 def _cache(settings: Settings, project: Path, env: Mapping[str, str]) -> dict[str, str]:

@@ -89,6 +89,11 @@ def is_farm(folder: Path) -> bool:
     return os.path.isdir(folder / ".farm") or all(os.path.exists(folder / n) for n in ("table.dat", "single_case.sh"))
 
 
+def is_home(project: Path) -> bool:
+    """`farm init` was called there for want of a project, and copying it would spread the user's keys."""
+    return Path.home().resolve().is_relative_to(project.resolve())
+
+
 def revision(project: Path) -> dict[str, Any]:
     """The commit, and whether the files differ from it. A pushed project has no .git, so its push says."""
     for record in (folder / PUSH_RECORD for folder in (project, *project.parents)):

@@ -15,10 +15,10 @@ from farm.store.cursor import START
 from farm.store.files import names_in, write_atomically
 from farm.store.layout import Layout
 
-DEFINITION = ("farm.json", "points.jsonl", "sweep.yaml")  # in .farm, and the only part of it that a push sends
+DEFINITION = ("farm.json", "points.jsonl", "sweep.yaml", "sweep.json")  # all of .farm that a push sends
 _MEMORY = "remote.json"
 _HISTORY = (".farm/ledger", ".farm/submissions")
-_STAYS_THERE = ("/bin", "/snapshot", "/hints", "/submit.lease*", "/code", "/batches/.*", "/batches/*/cursor*/*")
+_STAYS_THERE = ("/bin", "/snapshot", "/hints", "/*.lease*", "/*.lock*", "/code", "/batches/.*", "/batches/*/cursor*/*")
 
 
 def literal(path: str) -> str:

@@ -1,6 +1,5 @@
 """A farm and its project as they lie on a host."""
 
-import json
 import os
 import posixpath
 import re
@@ -15,13 +14,14 @@ from farm.errors import FarmError, say, warn
 from farm.settings import Settings
 from farm.site.link import Link, ask
 from farm.site.paths import human_size
-from farm.site.project import PUSH_RECORD, RUN_OUTPUT, Item, revision, walk
+from farm.site.project import PUSH_RECORD, RUN_OUTPUT, Item, is_home, revision, walk
 from farm.site.pull import DEFINITION, literal, pull_runs, set_aside
 from farm.site.push import push
 from farm.site.record import Record
 from farm.site.transport import Transport
 from farm.store.identity import ensure_identity
 from farm.store.layout import Layout
+from farm.store.points import decode_points
 
 _MUCH = 1_000_000_000
 
@@ -89,7 +89,8 @@ class Remote:
         )
         there, found, stored = ask(self._transport, script, login=True).split(b"\0", 2)
         link = Link(self._transport, self._top, os.fsdecode(there).removesuffix("\n"))
-        if found and json.dumps(ensure_identity(self._layout).id).encode() not in found:
+        # `clean` renews the id, all but its beginning.
+        if found and f'"{ensure_identity(self._layout).id[:12]}'.encode() not in found:
             raise FarmError(
                 f"{self._transport.name}:{link.there}/{self._farm} is another farm of the same name; "
                 "rename one of the two, or set remote.directory"
@@ -98,8 +99,9 @@ class Remote:
 
     def push(self, force: bool = False) -> None:
         ensure_identity(self._layout)
-        link, record, _ = self._opened
-        listed = [*self._project_items(), *self._farm_items()]
+        link, record, exists = self._opened
+        kept_there = self._owned_by_host() if exists else set()
+        listed = [item for item in (*self._project_items(), *self._farm_items()) if item.path not in kept_there]
         items = list({item.path: item for item in listed if item.kind != "bulk"}.values())
         if (size := sum(item.size for item in items if item.path not in record.files)) > _MUCH:
             say(f"Sending {human_size(size)}. List what the host does not need in remote.exclude.")
@@ -135,7 +137,7 @@ class Remote:
             say(f"Pulled {self._transport.name}:{self.farm}." if ran else f"Nothing has run in {self.farm} yet.")
 
     def refresh_table(self) -> None:
-        """submit numbers the table and expand adds to it, so the next edit here must start from that."""
+        """After `expand` there, the next edit here must start from the new table."""
         wanted = ("/table.dat", "/.farm/", *(f"/.farm/{name}" for name in DEFINITION))
         self._pull_files(self._layout.root, [*(f"+ {name}" for name in wanted), "- *"], [], force=False)
 
@@ -147,7 +149,8 @@ class Remote:
             return set(self._everything_at(folder / only) if only else self._farm_items(everything=True))
 
         before = present()
-        edited = [item for item in before if item.kind == "bulk" or record.changed_here(item)]
+        theirs = self._owned_by_host()
+        edited = [i for i in before if i.path not in theirs and (i.kind == "bulk" or record.changed_here(i))]
         if force:
             there = record.digests_there([item.path for item in edited if item.kind != "bulk"])
             differing = [item for item in edited if len(there.get(item.path, "")) == 64]
@@ -165,6 +168,14 @@ class Remote:
                 record.save()
             except FarmError as error:
                 warn(f"the host could not note what was pulled: {error}")
+
+    def _owned_by_host(self) -> set[str]:
+        """Once the farm is there: its id, and a table of trials, which farm itself rewrites on both sides."""
+        owned = [self._layout.identity]
+        if self._layout.points.exists():
+            with self._layout.points.open("rb") as points:
+                owned += [self._layout.table for point in decode_points(points.readline()) if not point.command]
+        return {os.path.relpath(path, self._top) for path in owned}
 
     def _relative(self, folder: Path, items: Sequence[Item]) -> list[Item]:
         return [replace(item, path=os.path.relpath(folder / item.path, self._top)) for item in items]
@@ -187,6 +198,9 @@ class Remote:
         return self._without_dotenv([*self._relative(root, list(found)), *own])
 
     def _project_items(self) -> list[Item]:
+        if is_home(self._project):
+            warn(f"only the farm is sent: its project, {self._project}, holds your home. Call `farm init` in a project")
+            return []
         remote = self._settings.remote
         found = list(walk(self._project, remote.exclude, include=remote.include))
         return self._without_dotenv(self._relative(self._project, found))

@@ -12,7 +12,7 @@ from pathlib import Path
 from farm.errors import FarmError
 from farm.settings import Settings
 from farm.site.paths import fingerprint, human_size
-from farm.site.project import RUN_OUTPUT, Item, is_farm, matches, revision, walk
+from farm.site.project import RUN_OUTPUT, Item, is_farm, is_home, matches, revision, walk
 from farm.store.layout import Layout
 
 _RECORD = ".farm-snapshot.json"
@@ -101,6 +101,8 @@ def plan(settings: Settings, project: Path) -> list[Item]:
 
 
 def _items(settings: Settings, project: Path) -> list[Item]:
+    if is_home(project):
+        raise FarmError(f"code.snapshot would copy all of {project}; call `farm init` in the project's own folder")
     own = [f"/{name}" for name in _FARM_FILES] if is_farm(project) else []
     linked = [os.path.normpath(path) for path in (*settings.code.link, settings.env.dotenv)]
     # `models` is as often a package as a folder of weights, so a default is not enough to leave code unfrozen.

@@ -98,14 +98,14 @@ def test_a_broken_image_spends_no_case(project, image):
 def test_pyxis_steps_keep_their_gpus_and_exit_codes(on_slurm):
     project = on_slurm
     settings = f'[job]\ngpus = 2\ncpus = 2\n[container]\nruntime = "pyxis"\nimage = "{project.top}/image.sqsh"'
-    meet = 'echo "$CUDA_VISIBLE_DEVICES $SLURM_STEP_ID" >out; until [ -e ../RUN1/out -a -e ../RUN2/out ]; do sleep 0.1; done'
+    meet = 'echo "$CUDA_VISIBLE_DEVICES" >out; until [ -e ../RUN1/out -a -e ../RUN2/out ]; do sleep 0.1; done'
     project.init(meet, f"{meet}; exit 42", settings=settings)
     write(project.top / "image.sqsh", "")
     assert "no srun here has --container-image" in project.farm("submit", "1", code=2).stderr
 
     image = stand_in_for_pyxis(project)
     project.farm("submit", "1", "--slots", "2", "--wait", code=1)
-    assert {project.result(case).split()[0] for case in (1, 2)} == {"0", "1"}
+    assert {project.result(case) for case in (1, 2)} == {"0", "1"}
     assert [case["exit_code"] for case in json.loads(project.farm("cases", "--json").stdout)] == [0, 42]
     options = set((project.top / "bin/srun.options").read_text().splitlines())
     assert {f"--container-image={image}", f"--container-workdir={project.para}/RUN2", "--overlap"} <= options

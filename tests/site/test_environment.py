@@ -81,6 +81,10 @@ def test_dotenv_is_parsed_and_never_run(project):
     assert shown == "one ${HOME}|one ${HOME} two|$(touch ran)|one ${HOME} two/$|C|"
     assert not list(project.top.rglob("ran"))
 
+    write(project.root / ".env", "B=é")
+    project.env |= {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert project.here('echo "$B"') == "é"
+
     write(project.root / ".env", f"A=1\n\nsource {SECRET}\n")
     refusal = project.farm("submit", "1", code=2).stderr
     assert ".env, line 3" in refusal

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pty
 import subprocess
@@ -7,24 +8,22 @@ import pytest
 from tests.site.beds import AWKWARD, PRINT_ARGS, alive, needs_lmod, until, write
 
 
-def type_into_shell(project, keys, *options):
+def type_into_shell(project, keys, *args):
     """What the terminal showed, and the exit code."""
     ours, theirs = pty.openpty()
-    command = ["setsid", "--wait", "--ctty", "farm", "shell", *options]
+    command = ["setsid", "--wait", "--ctty", "farm", *args]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with subprocess.Popen(command, cwd=project.para, env=project.env, **streams) as process:
-        os.close(theirs)
-        shown = b""
+    process = subprocess.Popen(command, cwd=project.para, env=project.env, **streams)
+    os.close(theirs)
+    shown = b""
+    with open(ours, "r+b", buffering=0) as terminal:
         while b"(farm)" not in shown:
-            shown += os.read(ours, 4096)
-        os.write(ours, keys.encode())
-        try:
-            while chunk := os.read(ours, 4096):
+            shown += terminal.read(4096)
+        terminal.write(keys.encode())
+        with contextlib.suppress(OSError):  # how a terminal says that it has closed
+            while chunk := terminal.read(4096):
                 shown += chunk
-        except OSError:  # how a terminal says that it has closed
-            pass
-    os.close(ours)
-    return shown.decode(), process.returncode
+    return shown.decode(), process.wait()
 
 
 @pytest.mark.quick
@@ -74,7 +73,15 @@ def test_exec_gets_a_job_like_the_workers(on_slurm):
     until(lambda: not alive(pid))
 
 
+def test_shell_is_interactive_over_ssh_and_in_a_container(project, image, make_host):
+    make_host()
+    project.init(settings=f'[container]\nimage = "{image}"')
+    keys = 'test -t 0 && echo "[$(cat /etc/image-name)]"; exit 5\n'
+    shown, code = type_into_shell(project, keys, "--host", "narval", "shell")
+    assert ("[tiny]" in shown, code) == (True, 5)
+
+
 def test_shell_is_interactive_in_a_job(on_slurm):
     on_slurm.init(settings='[env.variables]\nA = "b"')
-    shown, code = type_into_shell(on_slurm, 'test -t 0 && echo "[$A $CUDA_VISIBLE_DEVICES]"; exit 5\n', "--gpus", "1")
+    shown, code = type_into_shell(on_slurm, 'test -t 0 && echo "[$A $CUDA_VISIBLE_DEVICES]"; exit 5\n', "shell", "-G1")
     assert ("[b 0]" in shown, code) == (True, 5)

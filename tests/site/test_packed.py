@@ -50,6 +50,13 @@ def test_only_a_real_change_calls_for_a_new_build(project):
     assert len(list(project.top.glob("home/local disk/farm-*/venv-*/"))) == 1
 
 
+def test_a_failed_build_keeps_the_last_venv(project):
+    shutil.rmtree(project.root / "wheels")
+    before = sorted(project.root.glob(".farm-env/*"))
+    assert "pip cannot install" in project.farm("env", "build", "--force", code=2).stderr
+    assert sorted(project.root.glob(".farm-env/*")) == before
+
+
 def test_a_damaged_archive_spends_no_case(project):
     (archive,) = project.root.glob(".farm-env/*.tar")
     archive.write_bytes(archive.read_bytes()[:100_001])

@@ -25,7 +25,6 @@ def test_submit_there_and_read_the_results_here(project, host):
     assert (host.root / ".env").stat().st_mode & 0o777 == 0o600
     assert not (project.para / "RUN1").exists()
 
-    # submit has numbered the table there, and the edit here starts from that.
     write(project.root / "version", "v2")
     with (project.para / "table.dat").open("a") as table:
         table.write(ROW + "\n")
@@ -102,6 +101,26 @@ def test_a_pull_keeps_edits_and_never_mixes_two_histories(project, host):
     assert (project.root / "outputs/model").read_text() == "weights"
 
 
+def test_an_adaptive_search_goes_on_after_a_pull_and_a_clean(project, host):
+    sweep = "method: bayes\nmetric: {name: loss}\nparameters: {x: {min: 0.0, max: 1.0}}\ncommand: [sh, train.sh]\n"
+    write(project.root / "sweep.yaml", sweep)
+    write(project.root / "train.sh", """echo '{"loss": 1}' >>"$FARM_METRICS\"""")
+    project.init(settings="[wandb]\nenabled = false", options=["--sweep", "sweep.yaml", "--count", "1"])
+    host.farm("expand", "--count", "2")
+    host.farm("submit", "1", "--wait")
+    host.farm("pull")
+    assert project.states() == ["done"] * 2
+
+    write(project.para / "table.dat", "# as another export here would leave it\n")
+    host.farm("clean", "--yes")
+    host.farm("submit", "1", "--wait")
+    host.farm("pull")
+    for name in (".farm/farm.json", "table.dat"):
+        assert (project.para / name).read_text() == (host.para / name).read_text()
+    assert os.listdir(project.para / ".farm/ledger") == os.listdir(host.para / ".farm/ledger")
+    assert list(project.para.glob("OLD/*/.farm/ledger/*"))
+
+
 def test_only_code_is_sent_and_the_commit_goes_with_it(project, host):
     for name in ("a.py", "runs/x", "corpus/x", "venv/pyvenv.cfg", "notes.md"):
         write(project.root / name, "")
@@ -115,6 +134,15 @@ def test_only_code_is_sent_and_the_commit_goes_with_it(project, host):
     there = host.scratch / "a b/my project"
     assert {path.name for path in there.iterdir()} == {"a.py", "corpus", "para", ".gitignore", ".farm-push.json"}
     assert host.farm("-C", there / "para", "config", "code.snapshot").stdout == "true\n"
+
+
+def test_a_home_folder_is_not_taken_for_a_project(project, host):
+    project.env |= {"HOME": str(project.root), "FARM_BACKEND": "local"}
+    write(project.root / ".ssh/id", "key")
+    project.init(settings="[code]\nsnapshot = true")
+    assert "only the farm is sent" in host.farm("push").stderr
+    assert sorted(os.listdir(host.root)) == [".farm-push.json", "para"]
+    assert "would copy all of" in project.farm("submit", "1", code=2).stderr
 
 
 def test_arguments_streams_and_the_exit_code_cross(project, host):
