@@ -49,7 +49,21 @@ def cluster(slurm_conf, project):
     return project
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "slurm_conf" in item.fixturenames:
             item.add_marker(pytest.mark.slurm)
+        if item.path.parent.name == "kube":  # one process, since they share one cluster
+            item.add_marker(pytest.mark.xdist_group("kube"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    if os.environ.get("FORBID_SKIPS") and (skipped := terminalreporter.stats.get("skipped")):
+        terminalreporter.write_line(f"{len(skipped)} tests were skipped, and FORBID_SKIPS is set.", red=True)
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("FORBID_SKIPS") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -45,6 +45,9 @@ class Cases:
         self.steering = Steering(layout, settings, ledger)
 
         env = environment.env | {"FARM_DIR": self._root, "FARM_SIGNAL": settings.case.signal, MARK: job.name}
+        if not job.on_slurm and "SLURM_TMPDIR" not in env:  # or a row's `cd $SLURM_TMPDIR` would lead home
+            (scratch / "tmp").mkdir()
+            env["SLURM_TMPDIR"] = str(scratch / "tmp")
         env |= support_env(scratch, env)
         self.recorder = Recorder(layout, settings, identity.id, self.steering.sweep, scratch, env=env, project=project)
         self._script = CaseScript(job, scratch) if is_edited(layout.case_script) else None

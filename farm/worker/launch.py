@@ -80,6 +80,13 @@ def spawn(argv: list[str], env: dict[str, str], descriptors: dict[int, int]) -> 
     return os.posix_spawn(program, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON)
 
 
+def _current_directory() -> str | None:
+    try:
+        return os.getcwd()  # which the kernel knows without asking the file system
+    except OSError:
+        return None
+
+
 class SpawnLauncher:
     def __init__(self, env: dict[str, str], wrap: Wrap | None, row_file: Path) -> None:
         self._env = env
@@ -87,6 +94,7 @@ class SpawnLauncher:
         self._row_file = row_file
         self._bash = "bash" if wrap else which("bash", path=env.get("PATH")) or "/bin/bash"
         self._null = os.open(os.devnull, os.O_RDONLY)
+        self._log, self._log_path = os.dup(self._null), ""
 
     def start(self, launch: Launch) -> Process:
         argv = [self._bash, "-c", "--", launch.command]
@@ -96,15 +104,17 @@ class SpawnLauncher:
         env = {**self._env, **launch.env, "PWD": launch.cwd}
         if self._wrap:
             argv = self._wrap(argv, env, launch.cwd)
-        log = os.open(launch.log, LOG_FLAGS, 0o666)
-        try:
+        if launch.log != self._log_path:  # the cases of a lean farm share one
+            log = os.open(launch.log, LOG_FLAGS, 0o666)
+            os.close(self._log)
+            self._log, self._log_path = log, launch.log
+        if launch.cwd != _current_directory():
             os.chdir(launch.cwd)  # posix_spawn cannot; the worker itself uses only absolute paths
-            return Child(spawn(argv, env, {0: self._null, 1: log, 2: log}))
-        finally:
-            os.close(log)
+        return Child(spawn(argv, env, {0: self._null, 1: self._log, 2: self._log}))
 
     def helpers(self) -> set[int]:
         return set()
 
     def close(self) -> None:
         os.close(self._null)
+        os.close(self._log)

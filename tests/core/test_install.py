@@ -1,0 +1,50 @@
+"""farm installed as users install it, outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+
+import pytest
+
+from tests.harness import BIN, ROOT
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A repository of the files as they are now, committed or not."""
+    listed = subprocess.check_output(["git", "ls-files", "-z", "-co", "--exclude-standard"], cwd=ROOT, text=True)
+    for name in filter(None, listed.split("\0")):
+        if (ROOT / name).exists():
+            (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, tmp_path / "clone" / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "All"]):
+        subprocess.run(["git", *command], cwd=tmp_path / "clone", check=True)
+    return tmp_path / "clone"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_example_runs_from_a_venv_that_is_not_activated(project, clone, tmp_path, source):
+    venv = tmp_path / "my venv"
+    project.run(sys.executable, "-m", "venv", "--without-pip", venv)
+    # Our libraries are lent by path, since tests reach no registry. That leaves out the editable farm among them.
+    (next(venv.glob("lib/*/site-packages")) / "lent.pth").write_text(sysconfig.get_path("purelib"))
+    offline = ["--no-deps", "--no-build-isolation", "--no-index", "--quiet"]
+    package = f"git+file://{clone}"
+    if source == "wheel":
+        project.run(sys.executable, "-m", "pip", "wheel", *offline, "-w", tmp_path, clone)
+        (package,) = tmp_path.glob("sweep_farm-*.whl")
+        packed = set(zipfile.ZipFile(package).namelist())
+        for folder, name in (("farm", "farm"), ("farm_templates", "farm_templates"), ("trainer", "farm_trainer")):
+            files = (path for path in (clone / folder).rglob("*") if path.is_file())
+            assert {f"{name}/{path.relative_to(clone / folder)}" for path in files} <= packed
+    project.run(venv / "bin/python", "-m", "pip", "install", *offline, "--ignore-installed", package)
+    shutil.rmtree(clone)
+
+    project.env["PATH"] = project.env["PATH"].replace(f"{BIN}:", "")
+    assert str(venv) in project.run(venv / "bin/python", "-c", "import farm; print(farm.__file__)").stdout
+    project.run(venv / "bin/farm", "init", "my farm")
+    project.run(venv / "bin/farm", "-C", "my farm", "submit", 2, "--auto", "--wait")
+    assert "0.17" in project.run(venv / "bin/farm", "-C", "my farm", "results").stdout
