@@ -4,7 +4,6 @@ import contextlib
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -99,15 +98,6 @@ def start_sweep(layout: Layout, plan: SweepPlan, project: Path) -> int:
         (layout.root / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(plan.sweep.sheet.path, layout.root / name)
     return len(added)
-
-
-def sweep_files(
-    layout: Layout, project: Path, source: Path, count: int | None, seed: int | None, command: str | None
-) -> tuple[dict[str, bytes], int]:
-    with tempfile.TemporaryDirectory() as name:
-        draft = Path(name)
-        cases = start_sweep(Layout(draft), plan_sweep(source, command, count, seed), project)
-        return {str(path.relative_to(draft)): path.read_bytes() for path in draft.rglob("*") if path.is_file()}, cases
 
 
 def refresh_exports(layout: Layout, idle: bool = False) -> None:

@@ -18,6 +18,7 @@ from farm.sweep.sampling import draws
 STARTUP_TRIALS = 10
 _ASKS = 8  # for a point that is neither excluded nor taken
 _DRAWS = 200
+_FOCUS_FROM, _FOCUS = 0.6, 0.9  # a share of the budget; a share of the way to the best point, for the last trial
 _PACKAGES = {"gp": "torch", "cmaes": "cmaes", "nevergrad": "nevergrad"}
 
 
@@ -46,7 +47,7 @@ class Chooser:
         if scored < self._startup or not self._sweep.adaptive:  # slots can outlast `method: bayes`
             candidates = self._opening(number)
         else:
-            candidates = self._proposals(finished, running, chance)
+            candidates = self._focused(self._proposals(finished, running, chance), number, finished.values())
         repeated = None
         for flat in itertools.chain(candidates, itertools.islice(draws(self._sweep, chance.getrandbits(62)), _DRAWS)):
             if not self._sweep.space.excludes(flat):
@@ -133,6 +134,15 @@ class Chooser:
         except Exception as error:  # the job's GPUs are better spent on random points than on none
             self._engine, self._broken = None, isinstance(error, ImportError)
             self._note(f"the sampler `{self._sweep.sampler}` failed, so a random point is tried: {error!r}")
+
+    def _focused(self, proposals: Iterator[Params], number: int, finished: Iterable[Observation]) -> Iterator[Params]:
+        """TPE explores to the last, not knowing the budget. Late trials are better spent ever nearer the best."""
+        progress = min(1, (number / max(1, self._budget) - _FOCUS_FROM) / (1 - _FOCUS_FROM))
+        done = [seen for seen in finished if seen.stopped_at is None and math.isfinite(seen.losses[0])]
+        if progress <= 0 or not done or self._name != "tpe" or len(self._sweep.objectives) > 1:
+            return proposals
+        best = min(done, key=lambda seen: seen.losses[0]).position
+        return (self._coordinates.nearer(flat, best, _FOCUS * progress) for flat in proposals)
 
     def _new_engine(self, seed: int) -> Engine:
         if self._name == "nevergrad":

@@ -75,6 +75,18 @@ class Coordinates:
                 position[name] = encoded
         return position
 
+    def nearer(self, flat: Params, goal: Position, share: float) -> Params:
+        """The point with its continuous parameters moved this share of the way to `goal`."""
+        deciding = {name for axis in self.space.axes if axis.condition for name in axis.condition.names}
+        moved = dict(flat)
+        for name, start in (self.position(flat) or {}).items():
+            found = self._all[name]
+            if found.kind == "log" and name in goal and name not in deciding:
+                moved[name] = found.decode(start * (goal[name] / start) ** share)
+            elif found.kind == "linear" and name in goal and name not in deciding:
+                moved[name] = found.decode(start + (goal[name] - start) * share)
+        return moved
+
 
 def _by_share(distribution: Numeric) -> bool:
     """Searching the share of the distribution below a value keeps its shape as the prior."""

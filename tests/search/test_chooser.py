@@ -95,14 +95,21 @@ def lattice(objective):
     return [Trial(i, params, "done", [[objective(params)]], ended=i) for i, params in enumerate(cells, 1)]
 
 
-def proposals(sweep, trials):
-    chooser = Chooser(sweep, 100, 1, pytest.fail)
+def proposals(sweep, trials, budget=1000):
+    chooser = Chooser(sweep, budget, 1, pytest.fail)
     return [chooser.choose(number, trials) for number in range(60, 90)]
 
 
 def test_earlier_cases_seed_the_search_unless_they_lie_outside_it(tmp_path):
     outside = [Trial(99, {"x": 7.0, "y": 1.0}, "done", [[-9.0]]), Trial(98, {"z": 1}, "done", [[-9.0]])]
     assert statistics.median(map(bowl, proposals(bayes(tmp_path, PLANE), lattice(bowl) + outside))) < 0.04
+
+
+def test_the_last_trials_stay_nearer_the_best(tmp_path):
+    sweep, finished = bayes(tmp_path, PLANE), lattice(lambda params: bowl(params) + params["y"] / 99)
+    pairs = zip(proposals(sweep, finished), proposals(sweep, finished, budget=60), strict=True)
+    for early, last in pairs:
+        assert [last["x"] - 0.8, last["y"] - 0.2] == pytest.approx([(early["x"] - 0.8) / 10, (early["y"] - 0.2) / 10])
 
 
 def test_running_trials_push_the_search_elsewhere(tmp_path):
