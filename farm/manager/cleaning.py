@@ -22,7 +22,9 @@ from farm.store.meta_files import EARLY_STATUS_FILE, MISC, read_meta_run
 from farm.store.state import Census
 
 _CASE_DIRECTORY = re.compile(r"RUN([1-9][0-9]*)")
-_OUTPUT = re.compile(rf"OUTPUT|STATUSES|OLD|{MISC}|farm\.log|study\.log(\.lock)?|table\.dat_+|slurm-[0-9_]+\.out")
+_OUTPUT = re.compile(r"OUTPUT|STATUSES|OLD|farm\.log|study\.log(\.lock)?|table\.dat_+")
+_JOB_OUTPUT = re.compile(r"slurm-[0-9_]+\.out")  # early versions of META left these in the farm itself
+_META_NOTES = ("jobids", "NP", "N_cases", "N_cases0")
 # In .farm: what defines the farm, the packed environments, which are slow to build, and the record of pushes.
 _KEPT_STATE = re.compile(r"farm\.json|points\.jsonl|sweep\.(yaml|json)|env|remote\.json|tracking|submit\.lease.*")
 _KEPT_TRACKING = "wandb.json"
@@ -71,12 +73,18 @@ def _refuse_while_live(layout: Layout) -> None:
 def _doomed(layout: Layout) -> list[Path]:
     """In an order that is safe to break off: no result outlives its output, or the table that it refers to."""
     highest, tracking = _highest_id(layout), layout.state / "tracking"
-    output = []
-    for path in _entries(layout.root):
+    entries, output = _entries(layout.root), []
+    has_notes = any(os.path.lexists(layout.root / MISC / name) for name in _META_NOTES)
+    is_early = any(EARLY_STATUS_FILE.fullmatch(path.name) for path in entries)
+    for path in entries:
         if case := _CASE_DIRECTORY.fullmatch(path.name):
             ours = int(case[1]) <= highest and not stat.S_ISREG(path.lstat().st_mode)
         elif path.name == "TMP":
             ours = path.is_symlink()
+        elif path.name == MISC:
+            ours = has_notes
+        elif _JOB_OUTPUT.fullmatch(path.name):
+            ours = has_notes or is_early
         else:
             ours = bool(_OUTPUT.fullmatch(path.name) or EARLY_STATUS_FILE.fullmatch(path.name))
         if ours:

@@ -23,7 +23,7 @@ def meta_jobs(layout: Layout) -> list[Job]:
         return []
     ours = {submission.job_id for submission in read_submissions(layout)}
     scripts = (layout.job_script.name, layout.resubmit_script.name, layout.final_script.name)
-    jobs = []
+    jobs: list[Job] = []
     for array, job_id, state, host, comment, script, directory in _users_jobs():
         if array in ours or "farm:" in comment:
             continue

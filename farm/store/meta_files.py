@@ -86,6 +86,6 @@ def _left_out_of_the_retry(layout: Layout, rows: int) -> dict[int, Status]:
         success = Status(b"0", path.stat().st_mtime)
     except OSError:
         return {}
-    if not 0 < len(retried) == _count(layout, "N_cases") < rows:  # from before a later start from scratch
+    if len(retried) != _count(layout, "N_cases") or not 0 < len(retried) < rows:  # from before a later submit.run
         return {}
     return {case_id: success for case_id in range(1, rows + 1) if case_id not in retried}

@@ -21,6 +21,12 @@ _WIDE_MARKS = (
 )
 # No-break spaces, zero-width spaces and the marks of files joined with cat, at either end of a line
 _INVISIBLE = (b"\xc2\xa0", b"\xe2\x80\x8b", codecs.BOM_UTF8)
+# Rows are run as they are written, but these are seldom meant, and hard to see.
+_TRAPS = {
+    b"\xc2\xa0": "the shell does not take a no-break space for a space. Type it again if it should be one.",
+    b"\x1b[": "the row holds a terminal's colour codes. Write the table again with colour off.",
+    b" \\\n": "a backslash does not join rows: each line is a case. Put the command on one line.",
+}
 _COMMENT = ord("#")
 _BLOCK = 8 * MAX_ROW_BYTES  # holds more than the longest row, in UTF-32 too
 _NOT_IDS = 'set ids = "no" under [table] in farm.toml.'
@@ -57,7 +63,7 @@ def parse_table(data: bytes, clues: Clues | None = None, name: str = "table.dat"
     clues, text = clues or Clues(), _as_utf8(data, name)
     rows = _rows(text, name)
     if not any(row[0] in b"0123456789" for row in rows):
-        return _within_limits(Table(rows), rows, text, name)
+        return _checked(Table(rows), rows, text, name)
     numbers, commands = split_numbers(rows)
     appended = range(0)
     if clues.setting == "auto" and not clues.rows_are_commands and (clues.before == "ids" or clues.meta):
@@ -77,10 +83,12 @@ def parse_table(data: bytes, clues: Clues | None = None, name: str = "table.dat"
         certain = clues.rows_are_commands or (
             not appended and clues.before == "ids" and are_row_numbers(given, numbers)
         )
-        if clues.setting == "auto" and not certain:
+        if clues.rows_are_commands and re.match(rb"\d+\s", commands[0]):
+            table.note = f"the rows of {name} seem to be numbered twice, as META can leave them. Remove one number."
+        elif clues.setting == "auto" and not certain:
             but = f", except in the last {len(appended)}, which are a word shorter" if appended else ""
             table.note = f"{took} case ids{but}. If they are arguments, {_NOT_IDS}"
-    return _within_limits(table, rows, text, name)
+    return _checked(table, rows, text, name)
 
 
 def _rows(text: bytes, name: str) -> list[bytes]:
@@ -108,9 +116,12 @@ def _numbered(numbers: list[int], commands: list[bytes], rows: list[bytes], text
     return Table(commands, ids, "ids")
 
 
-def _within_limits(table: Table, rows: list[bytes], text: bytes, name: str) -> Table:
+def _checked(table: Table, rows: list[bytes], text: bytes, name: str) -> Table:
     if len(text) > MAX_ROW_BYTES and max(map(len, table.commands), default=0) > MAX_ROW_BYTES:
         raise _too_long(name, _line_of(text, max(rows, key=len)))
+    for mark, trap in _TRAPS.items():
+        if mark in text and (row := next((row for row in rows if mark in row + b"\n"), None)):
+            table.note = f"{table.note or ''} {name}, line {_line_of(text, row)}: {trap}".lstrip()
     return table
 
 

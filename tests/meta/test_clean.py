@@ -4,6 +4,7 @@ from tests.meta.farms import contents, half_finished, ran, write
 
 FIVE = {"table.dat", "job_script.sh", "single_case.sh", "resubmit_script.sh", "config.h"}
 OWN = ["final.sh", "farm.toml", "points.csv", "make_table.sh", "RUNS.txt", "RUN2024/x", "status.txt", "TMP/x"]
+OWN += ["MISC/notes", "slurm-12.out"]
 
 
 def test_it_lists_and_asks_first(project):

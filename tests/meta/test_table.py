@@ -132,6 +132,19 @@ def test_refusals_name_the_line_and_the_cause(data, message):
         parse_table(data)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("# a\xa0b\nrun a\nrun\xa0b\n", "line 3: the shell does not take a no-break space"),
+        ("run \x1b[32ma\n", "line 1: the row holds a terminal's colour codes"),
+        ("run a \\\n  --more\n", "line 1: a backslash does not join rows"),
+        ("1 1 run a\n2 2 run b\n3 run c\n", "numbered twice"),
+    ],
+)
+def test_slips_that_are_hard_to_see_are_pointed_out(text, words):
+    assert words in parse_table(text.encode()).note
+
+
 def test_the_limits_themselves_are_allowed(monkeypatch):
     assert cases(b"1 " + b"x" * MAX_ROW_BYTES) == [(1, b"x" * MAX_ROW_BYTES)]
     monkeypatch.setattr(tables, "MAX_ROWS", 3)
