@@ -14,6 +14,7 @@ from farm.search.exports import MAX_STUDY_ROWS, export_now
 from farm.search.stopping import stopper_for
 from farm.settings.text import read_text
 from farm.store.batches import newest_batch
+from farm.store.files import purged
 from farm.store.layout import Layout
 from farm.store.points import Point, decode_points, encode_points, read_point_bytes
 from farm.sweep import Sweep, load_sweep
@@ -24,7 +25,8 @@ from farm.sweep.growth import Growth
 from farm.sweep.placeholders import Placeholders
 from farm.sweep.sampling import case_count, new_seed
 from farm.sweep.sheet import Sheet, sweep_for_sheet
-from farm.sweep.table_rows import encode_row, numbered_rows, replacing, table_bytes
+from farm.sweep.table_rows import encode_row, numbered_rows, table_bytes
+from farm.sweep.writing import replacing
 
 _TRIALS_NOTE = b"# The search adds a row here for each trial that it chooses. Editing such a row changes nothing.\n"
 
@@ -70,6 +72,8 @@ def plan_expansion(layout: Layout, count: int | None, seed: int | None) -> Sweep
             f"{layout.root} was not made from a sweep. Add rows to its table.dat, or make a farm with "
             "`farm init DIR --sweep FILE`."
         )
+    if not layout.table.exists():
+        raise purged(layout.table)
     text = read_text(layout.sweep)
     return _plan(load_sweep(layout.sweep, text), text, count, seed, read_extent(layout))
 

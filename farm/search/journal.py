@@ -17,6 +17,7 @@ from farm.search.trial import FINISHED, Trial
 from farm.store.files import nonce
 from farm.store.records import compact
 from farm.sweep import Objective, Params, Sweep
+from farm.sweep.writing import append_after, replacing
 
 MAX_STEPS = 200  # intermediate values kept for each trial
 # Optuna's codes.
@@ -53,9 +54,11 @@ class Journal:
         try:
             if self._read_news() and self._holds_only(due, trials):
                 new = [trials[case_id] for case_id in due if case_id not in self._held]
-                self._append(self._lines(new))
-                self._remember(new)
-                return
+                data = b"".join(self._lines(new))
+                if not data or append_after(self._path, self._offset, data):
+                    self._offset += len(data)
+                    self._remember(new)
+                    return
         except _MisfitError:
             pass
         self._survey(trials)
@@ -100,12 +103,6 @@ class Journal:
             return False
         return self._offset > len(head)
 
-    def _append(self, lines: Iterable[bytes]) -> None:
-        if data := b"".join(lines):
-            with self._path.open("ab") as file:
-                file.write(data)
-            self._offset += len(data)
-
     def _remember(self, trials: list[Trial]) -> None:
         self._held.update((trial.id, _stamp(trial)) for trial in trials)
 
@@ -116,15 +113,10 @@ class Journal:
         study = {"op_code": _CREATE_STUDY, **common, "study_name": self._name, "directions": directions}
         naming = {"op_code": _SET_STUDY_SYSTEM_ATTR, **common, "study_id": 0, "system_attr": names}
         head = f"{compact(study)}\n".encode()
-        draft = self._path.with_name(f".{self._path.name}.{nonce()}")
-        try:
-            with draft.open("wb") as file:
-                file.write(head + f"{compact(naming)}\n".encode())
-                file.writelines(self._lines(trials))
-                size = file.tell()
-            os.replace(draft, self._path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(self._path) as file:
+            file.write(head + f"{compact(naming)}\n".encode())
+            file.writelines(self._lines(trials))
+            size = file.tell()
         self._head, self._offset, self._held = head, size, {}
         self._remember(trials)
 

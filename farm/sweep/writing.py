@@ -1,0 +1,39 @@
+"""Two ways to change a file that others may be reading or writing."""
+
+import contextlib
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from farm.store.files import nonce
+
+
+def append_after(path: Path, size: int, data: bytes) -> bool:
+    """False if the file turned out to have another size than the caller had seen."""
+    with path.open("ab", buffering=0) as file:
+        written = file.write(data)
+        end = file.tell()
+        if written < len(data):
+            file.truncate(end - written)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+    return end == size + len(data) == path.stat().st_size
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` when it is complete, and otherwise vanishes."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{nonce()}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
