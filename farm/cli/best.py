@@ -6,12 +6,20 @@ from typing import Any
 import click
 
 from farm.cli.common import STATE_NAMES, json_option, observe
+from farm.cli.completing import metric_names
 from farm.cli.results import where_option
 from farm.errors import say, warn
 
 
 @click.command("best")
-@click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Default: the sweep's. Repeat for a front.")
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=metric_names,
+    help="Default: the sweep's. Repeat for a front.",
+)
 @click.option("--goal", "goals", type=click.Choice(["minimize", "maximize"]), multiple=True, help="One per --metric.")
 @click.option("--by", type=click.Choice(["last", "best"]), default="last", help="Which value counts. Default: last.")
 @click.option("--top", type=click.IntRange(1), metavar="N", help="Show the best N.")

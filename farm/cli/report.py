@@ -7,12 +7,15 @@ from typing import Any
 import click
 
 from farm.cli.common import observe
+from farm.cli.completing import metric_names
 from farm.errors import say
 
 
 @click.command("report")
 @click.option("-o", "--output", type=click.Path(allow_dash=True), help="Default: report.html in the farm. - is stdout.")
-@click.option("--metric", metavar="NAME", help="The metric that it opens with. Default: the sweep's.")
+@click.option(
+    "--metric", metavar="NAME", shell_complete=metric_names, help="The metric that it opens with. Default: the sweep's."
+)
 @click.option("--goal", type=click.Choice(["minimize", "maximize"]), help="Which way is better.")
 def command(output: str | None, metric: str | None, goal: Any) -> None:
     """Write one HTML file with plots, a table, the failures and the hours used. It opens with no network."""

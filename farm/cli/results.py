@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
 from farm.cli.common import STATE_NAMES, observe
+from farm.cli.completing import column_names
 
 where_option = click.option("--where", multiple=True, metavar="CONDITION", help="Only cases with, say, 'lr<0.01'.")
 
@@ -14,16 +16,19 @@ def _names(context: click.Context, option: click.Parameter, values: Sequence[str
     return tuple(name.strip() for value in values for name in value.split(",") if name.strip())
 
 
+_columns_option = partial(click.option, multiple=True, metavar="COLUMNS", callback=_names, shell_complete=column_names)
+
+
 @click.command("results")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", help="Default: table.")
 @click.option("--state", "states", type=click.Choice(STATE_NAMES), multiple=True, help="Only cases in this state.")
 @where_option
-@click.option("--sort", multiple=True, metavar="COLUMNS", callback=_names, help="-COLUMN puts the highest first.")
-@click.option("--group", multiple=True, metavar="COLUMNS", callback=_names, help="Average the cases that share these.")
+@_columns_option("--sort", help="-COLUMN puts the highest first.")
+@_columns_option("--group", help="Average the cases that share these.")
 @click.option(
     "--average", is_flag=False, flag_value="", metavar="[PARAMETER]", help="Average over the repeats, or over this."
 )
-@click.option("--columns", multiple=True, metavar="COLUMNS", callback=_names, help="Only these columns.")
+@_columns_option("--columns", help="Only these columns.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the first N rows.")
 def command(
     form: str,

@@ -6,10 +6,16 @@ from typing import Any
 import click
 
 from farm.cli.common import observe
+from farm.cli.completing import metric_names
 
 
 @click.command("watch")
-@click.option("--metric", metavar="NAME", help="Rank the leaders by this. Default: the sweep's, or the first logged.")
+@click.option(
+    "--metric",
+    metavar="NAME",
+    shell_complete=metric_names,
+    help="Rank the leaders by this. Default: the sweep's, or the first logged.",
+)
 @click.option("--goal", type=click.Choice(["minimize", "maximize"]), help="Which way is better.")
 @click.option("--interval", type=click.FloatRange(0.1, 3600), default=1.0, metavar="SECONDS", help="Default: 1.")
 def command(metric: str | None, goal: Any, interval: float) -> None:

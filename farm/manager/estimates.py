@@ -40,9 +40,7 @@ class Experience:
     def __init__(self, state: State) -> None:
         self._state, self._counts = state, state.counts()
         # Results taken over from META have no times.
-        cases = {
-            code: [a for a in sample(state, code) if a[-1].batch] for code in (DONE, PRUNED, FAILED, INTERRUPTED)
-        }
+        cases = {code: [a for a in sample(state, code) if a[-1].batch] for code in (DONE, PRUNED, FAILED, INTERRUPTED)}
         self._cases = [attempts for group in cases.values() for attempts in group]
         self.mean: float | None = None
         if cases[DONE]:

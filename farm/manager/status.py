@@ -9,21 +9,19 @@ from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
-from farm.errors import FarmError
-from farm.manager.cases import case_of
 from farm.manager.estimates import Experience
 from farm.manager.looking import Observer
 from farm.manager.meta_jobs import meta_warnings
+from farm.manager.missing import missing_metric
 from farm.manager.publishing import dashboard_url
-from farm.manager.reading import hider, sweep_of
+from farm.manager.reading import hider
 from farm.manager.selection import counted, format_ids
 from farm.store.outputs import TAIL_BYTES
-from farm.store.records import DONE, EXIT, FAILED, INTERRUPTED, SIGNAL, WORKER_LOST, Record
+from farm.store.records import EXIT, FAILED, INTERRUPTED, SIGNAL, WORKER_LOST, Record
 from farm.store.state import State, positions_of
 
 _FAILURES_READ = 20_000
 _IDS_SHOWN = 1000
-_CASES_CHECKED = 100
 _CAUSES = {
     "case_timeout": "case time-out",
     "no_status": "single_case.sh wrote no status",
@@ -104,32 +102,6 @@ def _interruptions(state: State) -> dict[str, int]:
     return dict(Counter(cause_of(record) or WORKER_LOST.replace("_", " ") for record in records).most_common())
 
 
-def _missing_metric(observer: Observer, state: State) -> list[str]:
-    """A sweep whose metric is misspelt should be stopped at its first case."""
-    if DONE not in state.codes:
-        return []
-    try:
-        sweep = sweep_of(observer)
-    except FarmError as error:
-        return [str(error)]
-    if not sweep or not sweep.objectives:
-        return []
-    cases = [case_of(state, state.catalog.ids[p]) for p in islice(positions_of(state.codes, DONE), _CASES_CHECKED)]
-    names = [objective.name for objective in sweep.objectives]
-    doubtful = [case for case in cases if not all(_is_number(case.metrics.get(name)) for name in names)]
-    if not doubtful:
-        return []
-    from farm.search.missing import missing_objective
-
-    problems = {case.id: why for case in doubtful if (why := missing_objective(sweep.objectives, case.metrics))}
-    others = f" Likewise: {format_ids(list(problems)[1:])}." if len(problems) > 1 else ""
-    return [f"Case {case_id} {why}{others}" for case_id, why in islice(problems.items(), 1)]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and value == value
-
-
 def _warnings(observer: Observer, state: State) -> list[str]:
     warnings = [f"{why} Its jobs are taken as alive." for why in state.census.silence]
     if state.missing:
@@ -144,7 +116,7 @@ def _warnings(observer: Observer, state: State) -> list[str]:
         warnings.append(f"Rows changed since the last submit, to be run again: {format_ids(changed)}.")
     if not state.active and state.counts()["done"] < state.catalog.count:
         warnings += _last_jobs_trouble(state)
-    return warnings + _missing_metric(observer, state)
+    return warnings + missing_metric(observer, state)
 
 
 def _last_jobs_trouble(state: State) -> list[str]:

@@ -17,10 +17,11 @@ def progress_bar() -> Iterator[Callable[[State], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    with live_lines(sys.stderr) as draw:
+    stream = sys.stderr  # which stands redirected while the bar shows
+    with live_lines(stream) as draw:
 
         def show(state: State) -> None:
-            screen, counts = Screen(sys.stderr), state.counts()
+            screen, counts = Screen(stream), state.counts()
             words = counts_text(screen, counts)
             if queued := [job for job in state.census.jobs_of("workers") if job.state == "queued"]:
                 words += f"; jobs queued: {len(queued):,}"
