@@ -52,7 +52,8 @@ def is_dead(pid):
 
 @functools.cache
 def python39():
-    for candidate in [*Path.home().glob(".pyenv/versions/3.9*/bin/python"), shutil.which("python3.9")]:
+    places = map(shutil.which, ["/opt/farm-python39/bin/python", "python3.9"])
+    for candidate in [*Path.home().glob(".pyenv/versions/3.9*/bin/python"), *places]:
         if candidate and subprocess.run([candidate, "-V"], capture_output=True).returncode == 0:
             return str(candidate)
     pytest.skip("needs a Python 3.9")
