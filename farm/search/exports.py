@@ -12,6 +12,7 @@ from pathlib import Path
 from farm.errors import FarmError, warn
 from farm.search.board import Board
 from farm.search.journal import Journal
+from farm.search.leadership import Leadership
 from farm.store.batches import newest_batch, newest_number
 from farm.store.layout import Layout
 from farm.store.ledger import LedgerTail
@@ -24,31 +25,12 @@ MAX_STUDY_ROWS = 200_000  # Optuna needs about a minute and over a gigabyte to o
 
 class Exporter:
     def __init__(self, layout: Layout, note: Callable[[str], None]) -> None:
-        from filelock import SoftFileLease
-
         self._layout = layout
         self._note = note
-        self._lease = SoftFileLease(layout.state / "export.lock")
+        self.role = Leadership(layout.state / "export.lock")
         self._journal: tuple[Sweep, int, Journal] | None = None
         self._exported: object = None
         self._complained = False
-
-    @property
-    def leads(self) -> bool:
-        return self._lease.is_locked
-
-    def lead(self) -> bool:
-        """Whether exporting is this process's job, which it stays until `resign`."""
-        with contextlib.suppress(OSError):  # filelock's Timeout is one
-            if self._lease.compromise:
-                self.resign()
-            if not self._lease.is_locked:
-                self._lease.acquire(timeout=0)
-        return self._lease.is_locked
-
-    def resign(self) -> None:
-        with contextlib.suppress(OSError):
-            self._lease.release(force=True)
 
     def export(self, sweep: Sweep, board: Board) -> None:
         """These are views, so their failure never fails a case."""
@@ -98,13 +80,15 @@ def export_now(layout: Layout, idle: bool) -> None:
         return
     exporter = Exporter(layout, warn)
     try:
-        if exporter.lead() or idle:
+        if idle:
+            exporter.role.evict()
+        if exporter.role.take() or idle:
             board = Board(layout, sweep.objectives)
             board.refresh()
             exporter.export(sweep, board)
             exporter.leave_receipt(board)
     finally:
-        exporter.resign()
+        exporter.role.resign()
 
 
 def _receipt(layout: Layout) -> Path:

@@ -133,7 +133,7 @@ class Pilot:
         slow = self._ticks % _SLOW_TICKS == 1
         if slow:
             self._follow_expand()
-        if self._exporting.is_left() and (slow or self._exporter.leads):
+        if self._exporting.is_left() and (slow or self._exporter.role.held):
             with self._exporting.spending():
                 self._export()
 
@@ -142,17 +142,17 @@ class Pilot:
         while patience > 0 and self._export():
             exported = self._board.news
             self._exporter.leave_receipt(self._board)
-            self._exporter.resign()
+            self._exporter.role.resign()
             with contextlib.suppress(OSError, FarmError):
                 self._board.refresh()
             patience -= 10
             if self._board.news == exported:
                 break
-        self._exporter.resign()
+        self._exporter.role.resign()
 
     def _export(self) -> bool:
         with contextlib.suppress(OSError, FarmError):
-            if is_exported(self._layout, self.sweep) and self._exporter.lead():
+            if is_exported(self._layout, self.sweep) and self._exporter.role.take():
                 self._board.refresh()
                 self._exporter.export(self.sweep, self._board)
                 return True

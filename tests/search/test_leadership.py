@@ -1,0 +1,40 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from farm.search.leadership import Leadership
+from tests.harness import until
+
+
+@pytest.fixture
+def shared(tmp_path):
+    """A FUSE mount, on which two names cannot be exchanged."""
+    if not (shutil.which("bindfs") and os.access("/dev/fuse", os.W_OK)):
+        pytest.skip("needs bindfs and FUSE")
+    for name in ("disk", "mount"):
+        (tmp_path / name).mkdir()
+    subprocess.run(["bindfs", "--no-allow-other", tmp_path / "disk", tmp_path / "mount"], check=True)
+    yield tmp_path / "mount"
+    subprocess.run(["fusermount", "-uz", tmp_path / "mount"], check=True)
+
+
+@pytest.mark.quick
+def test_one_leads_until_it_resigns(tmp_path):
+    first, second = Leadership(tmp_path / "lock"), Leadership(tmp_path / "lock")
+    assert [first.take(), second.take(), first.take()] == [True, False, True]
+    first.resign()
+    assert [second.take(), first.take()] == [True, False]
+    second.resign()
+
+
+def test_a_dead_leader_is_succeeded_on_a_shared_file_system(shared):
+    dying = "import os, sys, pathlib, farm.search.leadership as m; r = m.Leadership(pathlib.Path(sys.argv[1]), 0.5)"
+    subprocess.run([sys.executable, "-c", f"{dying}; os._exit(not r.take())", shared / "lock"], check=True)
+    assert (shared / "lock").exists()
+    heir = Leadership(shared / "lock", 0.5)
+    until(heir.take)
+    heir.resign()
+    assert not (shared / "lock").exists()
