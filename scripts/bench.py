@@ -114,9 +114,7 @@ def parallel(options: argparse.Namespace) -> None:
         attempts = [case["history"][0] for case in json.loads(listed)]
         all_started = sorted(attempt["started"] for attempt in attempts)[31]
         ratios.append((max(attempt["started"] + attempt["duration"] for attempt in attempts) - all_started) / 24)
-    print(
-        f"32 workers, 128 x sleep 6: {median(ratios):.3f}x the ideal once all have started; {median(wholes):.2f}x in all"
-    )
+    print(f"32 workers, 128 x sleep 6: {median(ratios):.3f}x the ideal, start-up aside; {median(wholes):.2f}x in all")
 
 
 def scale(options: argparse.Namespace) -> None:

@@ -23,8 +23,8 @@ import psutil
 
 FARM = [sys.executable, "-m", "farm"]
 CASE = (
-    'exec 9>> "$AUDIT/$FARM_CASE_ID"; flock -n 9 || echo $FARM_CASE_ID >> "$AUDIT/overlaps"; echo "start $FARM_ATTEMPT" >&9; '
-    'setsid -w sleep {seconds} && echo "end $FARM_ATTEMPT" >&9'
+    'exec 9>> "$AUDIT/$FARM_CASE_ID"; flock -n 9 || echo $FARM_CASE_ID >> "$AUDIT/overlaps"; '
+    'echo "start $FARM_ATTEMPT" >&9; setsid -w sleep {seconds} && echo "end $FARM_ATTEMPT" >&9'
 )
 
 

@@ -25,7 +25,7 @@ def select(catalog: Catalog, ids: Ids) -> list[int]:
 
 
 def format_ids(ids: Iterable[int], most: int = 8) -> str:
-    parts = []
+    parts: list[str] = []
     for _, group in groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0]):
         if len(parts) == most:
             return ",".join(parts) + ",..."

@@ -17,10 +17,20 @@ def nonce(length: int = 8) -> str:
 
 def names_in(directory: Path) -> list[str]:
     """New files are found by listing: a failed lookup is cached, and would hide the file once it exists."""
-    try:
-        return [name for name in os.listdir(directory) if not name.startswith(".")]
-    except FileNotFoundError:
-        return []
+    return [name for name in _listing(directory) if not name.startswith(".")]
+
+
+def _listing(directory: Path) -> list[str]:
+    give_up = time.monotonic() + _LOOKUP_CACHE_SECONDS
+    while True:
+        try:
+            return os.listdir(directory)
+        except FileNotFoundError:  # perhaps only in the cache, which the parent's listing would show
+            if directory.name not in _listing(directory.parent) or directory.is_symlink():
+                return []
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(0.1)
 
 
 def read_listed(path: Path) -> bytes:
@@ -87,7 +97,7 @@ def publish_directory(path: Path, files: dict[str, bytes]) -> bool:
             if path.name not in names_in(path.parent):
                 raise
             # NFS may report failure for a rename that it retransmitted, so look whose directory it is.
-            if draft.name not in os.listdir(path):
+            if draft.name not in _listing(path):
                 return False
         sync_directory(path.parent)
         with contextlib.suppress(OSError):

@@ -160,7 +160,10 @@ class Worker:
                 until = min(until, run.began + self._case.timeout)
             if run.exit is None and (descriptor := run.process.fileno()) is not None:
                 watched.append(descriptor)
-        ready = select.select(watched, (), (), max(0.0, until - now))[0]
+        poller = select.poll()
+        for descriptor in watched:
+            poller.register(descriptor, select.POLLIN)
+        ready = dict(poller.poll(max(0.0, until - now) * 1000))
         if self._wake in ready:
             os.read(self._wake, 4096)
         if self._lifeline in ready:
@@ -172,7 +175,7 @@ class Worker:
         left = self._job.deadline - time.time()
         if self._signals:
             self._stop_all(TIME_LIMIT if left <= self._job.margin else CANCELLED, self._case.grace)
-        elif left <= self._job.margin and (self._started or left <= 0):
+        elif left <= self._job.margin:
             self._reap()  # a case that has finished by itself is done
             self._stop_all(TIME_LIMIT, left - min(5.0, self._job.margin / 5))
 

@@ -1,6 +1,7 @@
 """Shares a job's GPUs, cores and ports among its slots."""
 
 import random
+import resource
 import socket
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from farm.worker.job import JobContext
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 _PORTS = range(15000, 29000)  # below the ephemeral ports and torchrun's own
+_DESCRIPTORS_EACH = 12
 _reservations: list[socket.socket] = []
 
 
@@ -21,6 +23,7 @@ def deal(gpus: Sequence[str], slots: int) -> list[list[str]]:
 
 def slot_environments(job: JobContext, env: Mapping[str, str]) -> list[dict[str, str]]:
     slots = job.settings.case.slots
+    _allow_descriptors(slots * _DESCRIPTORS_EACH)
     shared = dict(env)
     if slots > 1 or job.submission.backend == "local":
         # A count that the user has set is for the whole job.
@@ -40,6 +43,12 @@ def slot_environments(job: JobContext, env: Mapping[str, str]) -> list[dict[str,
             own |= {"CUDA_VISIBLE_DEVICES": ",".join(gpus), "FARM_GPUS": ",".join(gpus)}
         environments.append(shared | own)
     return environments
+
+
+def _allow_descriptors(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < 2 * count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * count, hard) if hard > 0 else 2 * count, hard))
 
 
 def _reserve_port() -> int:

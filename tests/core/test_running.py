@@ -263,3 +263,10 @@ def test_no_secret_is_stored(project):
     farm("submit", 1, "--auto", "--wait", env={"MY_TOKEN": "hunter2hunte"})
     assert [path for path in farm.path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
     assert json.loads(farm("status", "--json").stdout)["cases"]["done"] == 1
+
+
+def test_hundreds_of_slots(project):
+    farm = project.make(["true"] * 300, "--lean")
+    (farm / "job_script.sh").write_text("#!/bin/bash\n#SBATCH -t 5\nulimit -Sn 1024\ntask.run\n")
+    farm("submit", 1, "--slots", 300, "--wait")
+    assert farm.counts() == {"done": 300}
