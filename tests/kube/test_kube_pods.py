@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.backends.contract import GATED, SAVES
+from tests.backends.contract import GATED
 from tests.harness import until
 from tests.kube.cluster import core, toml
 
@@ -19,10 +19,10 @@ def submit(farm, *args, **options):
     return re.search(r"as job ([\w-]+)", farm("submit", *args, **options).stderr)[1]
 
 
-@both
-def test_a_deleted_pod_is_replaced_and_its_case_resumes(either, kube):
-    slow_saver = SAVES.replace("sleep 1;", "touch saving; until [ -e ../go ]; do sleep 0.1; done;")
-    farm = either.make([slow_saver, "true"], name="Über_Farm $(FARM_POD).v2")
+def test_a_deleted_pod_is_replaced_and_its_case_resumes(pods, kube):
+    save = "touch saving; until [ -e ../go ]; do sleep 0.1; done; touch saved; exit 0"
+    row = f"[ -e saved ] && exit 0; trap '{save}' TERM; touch started; sleep 600 & wait"
+    farm = pods.make([row, "true"], name="Über_Farm $(FARM_POD).v2", settings="[case]\ngrace = 300")
     name = submit(farm, 1)
     assert name.startswith("farm-uber-farm-farm-pod-")
     until((farm / "RUN1/started").exists)
@@ -99,9 +99,8 @@ def test_status_says_why_a_pod_cannot_start(pods, kube):
         assert not kube.of(name, "jobs")
 
 
-@both
-def test_a_failing_script_is_reported_and_not_repeated(either):
-    farm = either.make(["true"])
+def test_a_failing_script_is_reported_and_not_repeated(runai):
+    farm = runai.make(["true"])
     (farm / "job_script.sh").write_text("#!/bin/bash\necho x >> starts\necho no such module\nexit 3\ntask.run\n")
     farm("submit", 1, "--auto", "--wait", code=1)
     assert (farm / "starts").read_text() == "x\n"

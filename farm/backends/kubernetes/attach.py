@@ -91,6 +91,8 @@ def _forwarding(command: list[str]) -> Iterator[None]:
     def start() -> subprocess.Popen[str]:
         return subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, text=True, start_new_session=True)
 
+    process, closing, lock = start(), threading.Event(), threading.Lock()
+
     def keep_up() -> None:
         nonlocal process
         while True:
@@ -101,7 +103,6 @@ def _forwarding(command: list[str]) -> Iterator[None]:
                     return
                 process = start()
 
-    process, closing, lock = start(), threading.Event(), threading.Lock()
     try:
         assert process.stdout
         if not (first := process.stdout.readline().strip()).startswith("Forwarding"):

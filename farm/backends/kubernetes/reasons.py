@@ -10,7 +10,13 @@ def has_ended(pod: Object) -> bool:
 
 
 def has_started(pod: Object) -> bool:
-    return pod.get("status", {}).get("phase", "Pending") != "Pending"
+    return bool(pod.get("status", {}).get("phase", "Pending") != "Pending")
+
+
+def gave_up(pod: Object) -> bool:
+    """It ended with an error of its own, and not by a signal."""
+    states = (container.get("state", {}) for container in pod.get("status", {}).get("containerStatuses", []))
+    return any(0 < state.get("terminated", {}).get("exitCode", 0) <= 128 for state in states)
 
 
 def why_waiting(pod: Object) -> str:

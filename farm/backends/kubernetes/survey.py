@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from farm.backends.kubernetes.cluster import Object
-from farm.backends.kubernetes.reasons import has_ended, has_started, why_failed, why_waiting
+from farm.backends.kubernetes.reasons import gave_up, has_ended, has_started, why_failed, why_waiting
 from farm.backends.kubernetes.workloads import Workloads, job_index
 from farm.store.submissions import Job
 
@@ -53,10 +53,10 @@ class Survey:
         return jobs
 
     def failure(self) -> str:
-        """Why the first job whose last pod failed did so, unless it was told to stop."""
-        for index, pod in sorted(self._failed().items()):
+        """Why a pod gave up, or else why a job's last pod failed, unless it was told to stop."""
+        for pod in [*filter(gave_up, self.pods), *self._failed().values()]:
             if "deletionTimestamp" not in pod["metadata"]:
-                return f"job {self.name}_{index} failed: {why_failed(pod)}"
+                return f"job {self.name}_{job_index(pod)} failed: {why_failed(pod)}"
         return ""
 
     def _failed(self) -> dict[int, Object]:
