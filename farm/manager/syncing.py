@@ -118,7 +118,6 @@ class Syncer:
         due = {state.catalog.ids[position]: position for position in positions if state.outcomes[position] != PENDING}
         try:
             receipts = Receipts(self._layout, tracker.connect(), writer)
-            delivery.url = tracker.url()
             due = {case_id: at for case_id, at in due.items() if _is_due(state, at, receipts)}
             total = len(due)
             cases = self._cases(state, list(due.values()), receipts)
@@ -137,6 +136,7 @@ class Syncer:
         except (ServiceError, OSError) as error:
             delivery.problem, delivery.lasting = str(error), not isinstance(error, UnreachableError)
             delivery.missing |= dict.fromkeys(due, str(error))
+        delivery.url = tracker.url()
         return delivery
 
     def _cases(self, state: State, positions: list[int], receipts: Receipts) -> Iterator[TrackedCase]:

@@ -29,7 +29,7 @@ class Destination:
     project: str
     group: str
     sweep: str | None = None
-    confirmed: bool = False  # by the server; until then it is a wish
+    confirmed: bool = False  # as the page of this farm's runs; until then it is a wish
 
     @property
     def url(self) -> str | None:
@@ -113,7 +113,8 @@ def establish(
     default_entity = service.default_entity()
     destination = resolve(layout, settings, sweep, account)
     if destination.sweep or sweep is None:
-        destination = replace(destination, entity=destination.entity or default_entity, confirmed=True)
+        enabled = wandb_enabled(settings, sweep)  # if not, its scripts' runs may all be in projects of their own
+        destination = replace(destination, entity=destination.entity or default_entity, confirmed=enabled)
         record(layout, destination)
         return destination
     tracking_directory(layout).mkdir(parents=True, exist_ok=True)

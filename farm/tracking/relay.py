@@ -5,6 +5,7 @@ import os
 import subprocess
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -79,6 +80,8 @@ class Relay:
                 self._process.wait(max(0.0, deadline - time.monotonic()))
             except subprocess.TimeoutExpired:
                 self._process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(1)  # for it to give its lock back
                 warn("some runs are not uploaded yet; `farm sync` uploads them")
                 return False
         return self._idle()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from farm.store.layout import Layout
-from farm.tracking.account import find_account
+from farm.tracking.account import find_account, is_cloud
 from farm.tracking.child import python_running
 from farm.tracking.destination import establish, resolve, wandb_enabled
 from farm.tracking.service import RemoteRun, Service, ServiceError, UnreachableError
@@ -44,6 +44,7 @@ class WandbTracker:
         self._layout, self._settings, self._sweep, self._hide, self._limits = layout, settings, sweep, hide, limits
         self._account = find_account(env, project)
         self._destination = resolve(layout, settings, sweep, self._account)
+        self._last_url: str | None = None
         patience = min(limits.timeout, 4 * settings.wandb.timeout)  # no case is waiting here
         self._service = Service(self._account, self._destination.server, patience)
 
@@ -51,10 +52,12 @@ class WandbTracker:
         if self._account.mode == "disabled":
             raise ServiceError("disabled by WANDB_MODE or W&B's settings")
         place = self._destination = establish(self._layout, self._settings, self._sweep, self._account, self._service)
-        return f"wandb {place.entity} {place.project} {place.sweep} {place.url}"
+        return (
+            f"wandb {place.entity} {place.project} {place.sweep} {'cloud' if is_cloud(place.server) else place.server}"
+        )
 
     def url(self) -> str | None:
-        return self._destination.url
+        return self._destination.url or self._last_url
 
     def send(self, cases: Sequence[TrackedCase], staging: Path) -> Iterator[Outcome]:
         from farm.tracking.wandb_staging import stage
@@ -83,6 +86,7 @@ class WandbTracker:
                 problems[run.case.id] = re.sub(r"^\[.*?\] | Some run data will not.*", "", str(cause))
             else:
                 _mark_originals(run)
+                self._last_url = replace(run.destination, confirmed=True).url
         sent = {run.case.id for run in staged.values()}
         for case in cases:
             problem = problems.get(case.id)

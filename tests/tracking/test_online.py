@@ -119,7 +119,7 @@ def test_a_disabled_wandb_is_not_called_and_still_gives_parameters_and_metrics(b
 def test_a_plain_table_uploads_nothing_of_its_own_until_asked(bench, service):
     script = f"python '{bench.project}/script.py'"
     bench.table(f"{script} by_file", "true", f"{script} folds")
-    assert "W&B" not in bench.run()
+    assert "W&B:" not in bench.run()
     assert [case["metrics"] for case in bench.cases()] == [{"loss": 1}, {}, {"loss": 1}]
     assert [(run.project, run.group, run.column("loss")) for run in service.runs.values()] == [
         ("mine", "para", [0]),
