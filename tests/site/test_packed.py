@@ -51,9 +51,9 @@ def test_only_a_real_change_calls_for_a_new_build(project):
 
 
 def test_a_failed_build_keeps_the_last_venv(project):
-    shutil.rmtree(project.root / "wheels")
+    write(project.top / "bin/python3", "#!/bin/sh\necho no ensurepip; exit 1\n", executable=True)
     before = sorted(project.root.glob(".farm-env/*"))
-    assert "pip cannot install" in project.farm("env", "build", "--force", code=2).stderr
+    assert "no ensurepip\nerror: cannot create a venv" in project.farm("env", "build", "--force", code=2).stderr
     assert sorted(project.root.glob(".farm-env/*")) == before
 
 

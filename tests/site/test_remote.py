@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from farm.site.ssh import SshTransport
 from tests.site.beds import AWKWARD, PRINT_ARGS, alive, until, write
+from tests.tracking.standin import StandIn
 
 ROW = """echo "$(cat ../../version) $KEY" >out; echo '{"loss": 0.5}' >>"$FARM_METRICS\""""
 
@@ -18,7 +19,7 @@ ROW = """echo "$(cat ../../version) $KEY" >out; echo '{"loss": 0.5}' >>"$FARM_ME
 def test_submit_there_and_read_the_results_here(project, host):
     write(project.root / "version", "v1")
     write(project.root / ".env", "KEY=from-dotenv\n")
-    project.init(ROW, ROW)
+    project.init(ROW, ROW, settings='[wandb]\nenabled = true\nproject = "paper"')
     assert "send it with `farm --host narval push`" in host.farm("status", code=2).stderr
     host.farm("submit", "1", "--wait")
     assert json.loads(host.farm("status", "--json").stdout)["cases"]["done"] == 2
@@ -34,6 +35,11 @@ def test_submit_there_and_read_the_results_here(project, host):
     assert [project.result(case) for case in (1, 3)] == ["v1 from-dotenv", "v2 from-dotenv"]
     results = json.loads(project.farm("results", "--format", "json").stdout)
     assert [(row["state"], row["metrics"]) for row in results] == [("done", {"loss": 0.5})] * 3
+    assert "loss" in project.farm("report", "-o", "-").stdout
+    with StandIn() as service:
+        project.env |= service.env
+        project.farm("sync")
+        assert [service.case(case).column("loss") for case in (1, 2, 3)] == [[0.5]] * 3
 
     shutil.rmtree(host.para / "RUN1")  # scratch space is purged
     shutil.rmtree(min((host.para / ".farm/ledger").iterdir()))
