@@ -10,7 +10,7 @@ from farm.store.history import History
 from farm.store.identity import Identity, ensure_identity
 from farm.store.layout import Layout
 from farm.store.ledger import RECORDS, exit_line
-from farm.store.meta_files import MetaRun, Status, awaits_adoption, read_meta_run
+from farm.store.meta_files import RETRY_TABLE, MetaRun, Status, awaits_adoption, status_files
 from farm.store.planning import Plan, commit
 from farm.store.records import EXIT, Record
 from farm.store.source import Source, read_source
@@ -42,9 +42,10 @@ def adopt(layout: Layout, settings: Settings) -> Identity:
 
 
 def _to_adopt(layout: Layout, settings: Settings) -> Source | None:
-    if awaits_adoption(layout) and (run := read_meta_run(layout)) and run.statuses:
-        return read_source(layout, settings, None)
-    return None
+    if not awaits_adoption(layout) or not (status_files(layout) or (layout.root / RETRY_TABLE).exists()):
+        return None
+    source = read_source(layout, settings, None)
+    return source if source.meta and source.meta.statuses else None
 
 
 def _encode(run: MetaRun) -> bytes:

@@ -23,6 +23,11 @@ _RUNS_THE_ROW = re.compile(
     r"""(?m)^[ \t({]*(?:["']?(?:eval|time|exec|nice|srun|bash|sh|-[\w=-]+(?: \d+)?)[ \t]+)*["']?\$\{?COMM\b"""
 )
 _COPY_SECONDS = 60  # by which a copied table may look newer than the status files copied with it
+_REPLACED = "table.dat has been replaced since META ran it, so META's results do not count for its rows."
+_EDITED = (
+    "table.dat is newer than META's results, which stay with their ids. If you have changed a row that is done, "
+    "run it again with `farm resubmit --cases ID`."
+)
 
 
 @dataclass
@@ -52,16 +57,14 @@ def read_source(layout: Layout, settings: Settings, batch: Batch | None, fresh: 
     meta = None if batch or points else read_meta_run(layout)
     table = _parse_edited(data, clues, batch) if batch else parse_table(data, replace(clues, meta=meta))
     del data
-    if meta and not _ran_this_table(meta, table, layout.table):
-        ignored = "table.dat has been replaced since META ran it, so META's results do not count for its rows."
-        meta, table.note = None, f"{ignored} {table.note or ''}".strip()
-    if meta and table.ids:  # a row that was appended must not come into the result of one that was deleted
-        table.reserved = max(table.reserved, meta.highest_id)
+    if meta and meta.statuses:
+        meta = _reconcile(meta, table, layout.table, quietly=fresh)
     if fresh and not table.ids:  # no result is kept, so ids can be the row numbers again, as scripts for META expect
         table.ids = list(range(1, len(table.commands) + 1))
 
     # META's results are of generation 1.
-    known, generation = (batch.catalog, batch.number + 1) if batch else (None, 2 if fresh and meta else 1)
+    first = 2 if fresh and meta and meta.statuses else 1
+    known, generation = (batch.catalog, batch.number + 1) if batch else (None, first)
     catalog, changes = match(table, decode_points(points), known, generation)
     if fresh:
         catalog.generations = array("I", [generation]) * len(catalog.ids)
@@ -80,13 +83,17 @@ def _parse_edited(data: bytes, clues: Clues, batch: Batch) -> Table:
     return table if same_ids or not set(known.commands).isdisjoint(table.commands) else parse_table(data, clues)
 
 
-def _ran_this_table(meta: MetaRun, table: Table, path: Path) -> bool:
-    """META numbers every table that it runs. One without ids can only be its own if nothing speaks against it."""
-    if table.ids or not meta.statuses:
-        return True
-    last = max(status.written for status in meta.statuses.values())
+def _reconcile(meta: MetaRun, table: Table, path: Path, quietly: bool) -> MetaRun | None:
+    """None if META's results are those of another table."""
+    edited = path.stat().st_mtime > max(status.written for status in meta.statuses.values()) + _COPY_SECONDS
     fits = meta.rows == len(table.commands) if meta.rows else meta.highest_id <= len(table.commands)
-    return fits and path.stat().st_mtime < last + _COPY_SECONDS
+    replaced = not table.ids and (edited or not fits)  # META numbers every table that it runs
+    if table.ids:  # a row that was appended must not come into the result of one that was deleted
+        table.reserved = max(table.reserved, meta.highest_id)
+    if (replaced or edited) and not quietly:
+        note = _REPLACED if replaced else _EDITED
+        table.note = f"{note} {table.note or ''}".strip()
+    return None if replaced else meta
 
 
 def runs_rows_as_commands(case_script: Path) -> bool:

@@ -62,6 +62,24 @@ def test_a_table_that_was_replaced_inherits_nothing(project):
     assert ran(farm) == [11, 12, 13, 14, 15]
 
 
+def test_a_numbered_table_that_is_newer_keeps_the_results_with_a_warning(project):
+    farm = half_finished(project)
+    os.utime(farm / "table.dat", (time.time() + 3600,) * 2)
+    assert farm.states() == HALF
+    assert "newer than META's results" in farm("resubmit", "--dry-run").stderr
+
+
+def test_a_case_that_is_killed_leaves_no_line_and_runs_again(project):
+    farm = meta_farm(project, ["echo 1 >> ../ran; until [ -e ../go ]; do sleep 0.1; done"])
+    farm.run("submit.run", 1)
+    until(lambda: ran(farm))
+    farm.run("kill.run")
+    assert (farm.states(), status_lines(farm)) == ({1: "interrupted"}, [])
+    write(farm, {"go": ""})
+    farm.run("resubmit.run", 1, "--wait")
+    assert (ran(farm), status_lines(farm)) == ([1, 1], ["1 0"])
+
+
 def test_cases_that_metas_last_resubmit_left_out_are_done(project):
     files = {"table.dat_": "2 b\n4 d\n", "MISC/N_cases": "2\n", "MISC/N_cases0": "4\n", "STATUSES/status.9_1": "2 1\n"}
     farm = meta_farm(project, numbered("abcde"), files)
