@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from farm.errors import FarmError, say
+from farm.store.leadership import Leadership
 
 _LOOKUP_CACHE_SECONDS = 3.0
+_LEASE_SECONDS = 10.0
 
 
 def nonce(length: int = 8) -> str:
@@ -113,18 +115,15 @@ def publish_directory(path: Path, files: dict[str, bytes]) -> bool:
 @contextlib.contextmanager
 def lease(path: Path, waiting_for: str, timeout: float = 600) -> Iterator[None]:
     """Keep others out of a rare step. A paused holder can overlap the next, so safety never rests on this."""
-    from filelock import SoftFileLease, Timeout
-
-    lock = SoftFileLease(path)
-    try:
-        try:
-            lock.acquire(timeout=min(2, timeout))
-        except Timeout:
+    role, began, said = Leadership(path, _LEASE_SECONDS), time.monotonic(), False
+    while not role.take():
+        if time.monotonic() - began > timeout:
+            raise FarmError(f"{waiting_for} still holds {path}. Try again when it has finished.")
+        if time.monotonic() - began > 2 and not said:
+            said = True
             say(f"Waiting for {waiting_for} to finish...")
-            lock.acquire(timeout=timeout)
-    except Timeout:
-        raise FarmError(f"{waiting_for} still holds {path}. Try again when it has finished.") from None
+        time.sleep(0.1)
     try:
         yield
     finally:
-        lock.release()
+        role.resign()

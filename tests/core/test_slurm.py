@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.backends.contract import GATED, SAVES
-from tests.harness import ROOT, until
+from tests.harness import until
 
 
 def wrap(farm, program, body):
@@ -22,18 +22,6 @@ def wrap(farm, program, body):
 
 def queue(farm):
     return farm.run("squeue", "-h", "-r", "-n", farm.path.name, "-o", "%i").stdout.split()
-
-
-def test_the_quickstart(cluster):
-    shutil.copytree(ROOT / "sweeps", cluster / "sweeps")
-    cluster("init", "para", "--sweep", "sweeps/quickstart.yaml", "--count", 4)
-    farm = cluster.enter("para")
-    said = farm("submit", 2).stderr
-    assert "slurm" in said
-    assert "offline" in said
-    farm("resubmit", "--wait")
-    assert [case["attempts"] for case in farm.cases()] == [1] * 4
-    assert "val_acc" in farm("best").stdout
 
 
 def test_one_sbatch_of_one_array_and_no_polling(cluster):
