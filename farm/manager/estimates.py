@@ -10,6 +10,8 @@ from farm.store.records import DONE, FAILED, INTERRUPTED, OUT_OF_MEMORY, PRUNED,
 from farm.store.state import State
 
 _SAMPLE = 1000  # cases of each state
+_ENDED = (DONE, PRUNED, FAILED, INTERRUPTED)
+_STALE = 1.02
 _SHORT_CASE = 5.0  # seconds; below this the time between cases matters
 _LEAST_WORK, _MOST_WORK = 20 * 60, 2 * 3600  # for one worker: worth a job, yet quick to schedule
 _CASES_PER_WORKER = 4
@@ -37,12 +39,25 @@ def _seconds(attempts: list[Record]) -> float:
 
 
 class Experience:
-    def __init__(self, state: State) -> None:
-        self._state, self._counts = state, state.counts()
-        # Results taken over from META have no times.
-        cases = {code: [a for a in sample(state, code) if a[-1].batch] for code in (DONE, PRUNED, FAILED, INTERRUPTED)}
-        self._cases = [attempts for group in cases.values() for attempts in group]
+    """A live view keeps one, which reads its sample again only when more has become known."""
+
+    def __init__(self) -> None:
         self.mean: float | None = None
+        self._cases: list[list[Record]] = []
+        self._sampled_at = -1.0  # cases that had ended
+
+    def of(self, state: State) -> "Experience":
+        self._state, self._counts = state, state.counts()
+        ended = sum(state.codes.count(code) for code in _ENDED)
+        if not self._sampled_at <= ended <= _STALE * self._sampled_at:
+            self._sampled_at = ended
+            self._sample(state)
+        return self
+
+    def _sample(self, state: State) -> None:
+        # Results taken over from META are of no batch, and have no times.
+        cases = {code: [attempts for attempts in sample(state, code) if attempts[-1].batch] for code in _ENDED}
+        self._cases, self.mean = [attempts for group in cases.values() for attempts in group], None
         if cases[DONE]:
             weights = {code: state.codes.count(code) for code in (DONE, PRUNED) if cases[code]}
             total = sum(n * sum(map(_seconds, cases[code])) / len(cases[code]) for code, n in weights.items())

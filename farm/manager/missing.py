@@ -12,7 +12,7 @@ from farm.manager.selection import format_ids
 from farm.store.records import DONE
 from farm.store.state import State, positions_of
 
-_CASES_CHECKED = 100
+CASES_CHECKED = 100
 _NESTED_NAME = re.compile(r"""[ \t{,"']name["']?\s*:\s*["']?([^\r\n"',}]*)""")
 
 
@@ -21,7 +21,7 @@ def missing_metric(observer: Observer, state: State) -> list[str]:
     path = state.layout.state / "sweep.yaml"
     if DONE not in state.codes or not path.exists():
         return []
-    cases = [case_of(state, state.catalog.ids[p]) for p in islice(positions_of(state.codes, DONE), _CASES_CHECKED)]
+    cases = [case_of(state, state.catalog.ids[p]) for p in islice(positions_of(state.codes, DONE), CASES_CHECKED)]
     # Loading the sweep would add a third to the time of `status`. Every objective is among these names.
     names = {name.strip() for name in _NESTED_NAME.findall(path.read_text(errors="replace"))}
     if names and all(_is_number(case.metrics.get(name)) for case in cases for name in names):

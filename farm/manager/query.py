@@ -142,7 +142,7 @@ def grouped(results: Results, keys: Sequence[str]) -> Results:
     table: dict[str, list[Any]] = {key: firsts[key].tolist() for key in keys}
     metrics = {name: c for name, c in results.metrics.items() if c not in keys and results.is_numeric(c)}
     table[COUNT] = [len(ids) for ids in members]
-    for column in metrics.values():
+    for column in (*metrics.values(), *{"duration"} - set(keys)):
         logged = frame[column].map(lambda value: number_in(value) is not None).astype(bool).groupby(labels).sum()
         groups = results.numbers(column).groupby(labels)
         spoiled = groups.count() < logged

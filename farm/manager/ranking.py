@@ -93,7 +93,7 @@ def rank(
     objectives = objectives_for(sweep, names, goals)
     if not objectives:
         objectives = objectives_for(sweep, [_only_metric(matching(state, states, where))], goals)
-    wanted = [f"{o.name}:{o.goal[:3]}" if by == "best" else o.name for o in objectives]
+    wanted = [f"{o.name}:{o.goal[:3]}" if by == "best" and o.name != "duration" else o.name for o in objectives]
     results = matching(state, states, where, wanted)
     if results.frame.empty:
         raise NothingToRank(f"No case that is {' or '.join(states)} meets the conditions of --where.")
@@ -137,7 +137,7 @@ def _column(results: Results, objective: Objective, wanted: str, typed: bool) ->
         advice = "Report it with wandb.log, farm.log or $FARM_METRICS."
         raise FarmError(f"No case has logged `{objective.name}`, nor any other metric. {advice}")
     close = get_close_matches(objective.name, results.metrics, 1)
-    remedy = f"`farm best --metric {shlex.quote(close[0]) if close else 'NAME'}` ranks by another"
+    remedy = f"`farm best --metric {shlex.quote(listed(close)) if close else 'NAME'}` ranks by another"
     remedy += "." if typed else "; to change it for good, correct sweep.yaml and run `farm expand`."
     raise FarmError(f"No case has logged `{objective.name}`. They logged: {listed(results.metrics)}. {remedy}")
 

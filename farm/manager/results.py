@@ -36,7 +36,7 @@ class Results:
             return name if name in self.frame else qualified[bare]
         names = list(self.frame.columns)
         close = get_close_matches(name, names, 1)
-        advice = f" Did you mean `{close[0]}`?" if close else ""
+        advice = f" Did you mean `{listed(close)}`?" if close else ""
         raise FarmError(f"There is no column `{name}`.{advice} The columns are: {listed(names)}.")
 
     def numbers(self, column: str) -> "pd.Series[float]":

@@ -5,20 +5,24 @@ import os
 import re
 import signal
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from farm.manager.estimates import Experience
 from farm.manager.looking import Observer
 from farm.manager.meta_jobs import meta_warnings
-from farm.manager.missing import missing_metric
+from farm.manager.missing import CASES_CHECKED, missing_metric
 from farm.manager.publishing import dashboard_url
 from farm.manager.reading import hider
 from farm.manager.selection import counted, format_ids
 from farm.store.outputs import TAIL_BYTES
-from farm.store.records import EXIT, FAILED, INTERRUPTED, SIGNAL, WORKER_LOST, Record
+from farm.store.records import DONE, EXIT, FAILED, INTERRUPTED, SIGNAL, WORKER_LOST, Record
 from farm.store.state import State, positions_of
+
+_T = TypeVar("_T")
 
 _FAILURES_READ = 20_000
 _IDS_SHOWN = 1000
@@ -29,9 +33,27 @@ _CAUSES = {
 }
 
 
-def status_of(observer: Observer, state: State) -> dict[str, Any]:
-    counts, experience = state.counts(), Experience(state)
-    failures, warnings = failures_of(state), _warnings(observer, state)
+class Memory:
+    """What a live view keeps between looks, so as not to read the same records again."""
+
+    def __init__(self) -> None:
+        self.experience = Experience()
+        self._known: dict[int, tuple[tuple[int, int], Any]] = {}
+
+    def about(self, state: State, code: int, read: Callable[[State], _T], most: int = _FAILURES_READ) -> _T:
+        """What `read` says of the first `most` cases in one state. Only a new batch takes a case out of it."""
+        key = state.batch.number if state.batch else 0, min(most, state.codes.count(code))
+        if code not in self._known or self._known[code][0] != key:
+            self._known[code] = key, read(state)
+        known: _T = self._known[code][1]
+        return known
+
+
+def status_of(observer: Observer, state: State, memory: Memory | None = None) -> dict[str, Any]:
+    memory = memory or Memory()
+    counts, experience = state.counts(), memory.experience.of(state)
+    failures = memory.about(state, FAILED, failures_of)
+    warnings = _warnings(observer, state) + memory.about(state, DONE, partial(missing_metric, observer), CASES_CHECKED)
     if failures or warnings:
         hide = hider(observer)
         failures, warnings = [group | {"line": hide(group["line"])} for group in failures], list(map(hide, warnings))
@@ -44,7 +66,7 @@ def status_of(observer: Observer, state: State) -> dict[str, Any]:
         "auto": bool(state.census.jobs_of("successor")),
         "seconds_left": experience.seconds_left(),
         "failures": failures,
-        "interruptions": _interruptions(state),
+        "interruptions": memory.about(state, INTERRUPTED, _interruptions),
         "suggestion": experience.suggestion(observer.settings),
         "waiting_for": dict(Counter(job.reason for job in state.census.jobs_of("workers") if job.reason)),
         "dashboard": dashboard_url(state.layout),
@@ -116,7 +138,7 @@ def _warnings(observer: Observer, state: State) -> list[str]:
         warnings.append(f"Rows changed since the last submit, to be run again: {format_ids(changed)}.")
     if not state.active and state.counts()["done"] < state.catalog.count:
         warnings += _last_jobs_trouble(state)
-    return warnings + missing_metric(observer, state)
+    return warnings
 
 
 def _last_jobs_trouble(state: State) -> list[str]:

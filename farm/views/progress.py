@@ -18,6 +18,7 @@ def progress_bar() -> Iterator[Callable[[State], None] | None]:
         yield None
         return
     stream = sys.stderr  # which stands redirected while the bar shows
+    experience = Experience()
     with live_lines(stream) as draw:
 
         def show(state: State) -> None:
@@ -25,6 +26,6 @@ def progress_bar() -> Iterator[Callable[[State], None] | None]:
             words = counts_text(screen, counts)
             if queued := [job for job in state.census.jobs_of("workers") if job.state == "queued"]:
                 words += f"; jobs queued: {len(queued):,}"
-            draw([progress_line(screen, counts, Experience(state).seconds_left()), words])
+            draw([progress_line(screen, counts, experience.of(state).seconds_left()), words])
 
         yield show

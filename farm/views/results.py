@@ -111,6 +111,7 @@ def group_objects(results: Results) -> Iterator[dict[str, Any]]:
             "group": {name: row[name] for name in names[: names.index(COUNT)]},
             COUNT: row[COUNT],
             MEMBERS: row[MEMBERS],
+            "duration": row["duration"],
             "metrics": {name: row[column] for name, column in results.metrics.items()},
             "std": {name: row[f"{column}:std"] for name, column in results.metrics.items()},
         }

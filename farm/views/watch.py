@@ -11,8 +11,9 @@ from farm.manager.reading import hider
 from farm.manager.results import flat_params
 from farm.manager.selection import counted
 from farm.manager.standings import Standings
-from farm.manager.status import status_of
+from farm.manager.status import Memory, status_of
 from farm.manager.waiting import Follower, is_over
+from farm.store.records import DONE
 from farm.store.state import State
 from farm.sweep import Objective
 from farm.views.live import live_lines
@@ -27,6 +28,7 @@ class Watch:
     def __init__(self, stream: IO[str], observer: Observer, objective: Objective | None) -> None:
         self._stream, self._observer = stream, observer
         self._standings, self._hide = Standings(objective), hider(observer)
+        self._memory = Memory()
         self._logged: dict[str, int] = {}
 
     def run(self, interval: float) -> None:
@@ -58,7 +60,7 @@ class Watch:
             write_lines(self._stream, [*self._frame(state), ""])
 
     def _frame(self, state: State) -> list[str]:
-        screen, status = Screen(self._stream), status_of(self._observer, state)
+        screen, status = Screen(self._stream), status_of(self._observer, state, self._memory)
         top = list(overview(screen, status))
         top[0] += screen.paint(
             f"  {time.strftime('%H:%M:%S')}" + "  (Ctrl-C leaves it running)" * bool(screen.width), "dim"
@@ -70,7 +72,10 @@ class Watch:
 
     def _leaders(self, screen: Screen, state: State, count: int = _LEADERS) -> Iterator[str]:
         cases = self._standings.leaders(state, count)
-        if not cases or not (objective := self._standings.objective):
+        if not (objective := self._standings.objective) or DONE not in state.codes:
+            return
+        if not cases:
+            yield from ["", f"No case that is done has a value of {plain(objective.name)}."]
             return
         unread = f"; {self._standings.unread:,} cases still to read" if self._standings.unread else ""
         aim = f"{'highest' if objective.goal == 'maximize' else 'lowest'} first{unread}"

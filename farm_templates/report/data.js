@@ -54,16 +54,21 @@ function outlook(report, metric) {
   return { report, cases, metric, sign, ranked, ranks, pruned, range, describe };
 }
 
-/** The first tenth of `most`, and others picked by a hash, since a stride could fall in step with a grid. */
+function hash(number) {
+  for (const factor of [0x85ebca6b, 0xc2b2ae35]) number = Math.imul(number ^ (number >>> 15), factor);
+  return (number >>> 0) / 2 ** 32;
+}
+
+/** The first few, and others picked by a hash, since a stride could fall in step with a grid. */
 function sampled(rows, most) {
   if (rows.length <= most) return rows;
-  const share = (0.9 * most) / rows.length;
-  return rows.filter((row, index) => index < most / 10 || (Math.imul(row + 1, 2654435761) >>> 0) / 2 ** 32 < share);
+  const share = most / rows.length;
+  return rows.filter((row, index) => index < 10 || hash(row + 1) < share);
 }
 
 /** The share of the variance in rank that a parameter explains alone, less what chance would give (epsilon squared). */
 function importance(view, column) {
-  const { ranked, ranks } = view, sorted = sortedFinite(ranked.map((row) => column.values[row]));
+  const { ranked, ranks } = view, sorted = sortedFinite(sampled(ranked, 5000).map((row) => column.values[row]));
   const bins = Math.max(3, Math.min(16, Math.round(Math.sqrt(ranked.length) / 1.5)));
   const discrete = column.levels || new Set(sorted).size <= Math.max(bins, Math.min(32, ranked.length / 3));
   const edges = Array.from({ length: bins - 1 }, (_, index) => quantile(sorted, (index + 1) / bins));
@@ -71,7 +76,8 @@ function importance(view, column) {
   let total = 0;
   for (const row of ranked) {
     const value = column.values[row], offset = ranks[row] - 0.5;
-    const key = discrete || !Number.isFinite(value) ? String(value) : edges.findIndex((edge) => value < edge);
+    let key = value;
+    if (!discrete && Number.isFinite(value)) for (key = 0; value >= edges[key]; ) key++;
     const group = groups.get(key) ?? groups.set(key, { count: 0, sum: 0 }).get(key);
     group.count += 1;
     group.sum += offset;

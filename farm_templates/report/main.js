@@ -64,7 +64,7 @@ async function main() {
   const kind = report.kind[0].toUpperCase() + report.kind.slice(1);
   byId("about").textContent = `${kind}${report.active ? ", still running" : ""} · ${report.written}`;
   const sample = `To stay small, this file holds ${grouped(cases.rows.length)} of ${grouped(counts.total)} cases: `
-    + `the best by ${cases.measures[0].name}, some failures, and a random sample. Counts and hours are of all.`;
+    + `${cases.measures[0].builtIn ? "" : `the best by ${cases.measures[0].name}, `}some failures and a random sample. Counts and hours are of all.`;
   const warnings = [...report.warnings, ...(cases.rows.length < counts.total ? [sample] : [])];
   byId("warnings").append(...warnings.map((text) => html("p", { class: "warning" }, text)));
   show(report, cases.measures[0], timelineFigure(report));

@@ -4,7 +4,8 @@ const MOST_LINES = 1200, MOST_AXES = 11, MOST_LEVELS = 12;
 
 /** A scale for any column: its own few values as ticks, or a continuous range. */
 function columnScale(column, rows, from, to, options = {}) {
-  const sorted = sortedFinite(rows.map((row) => column.values[row])), distinct = [...new Set(sorted)];
+  const sorted = sortedFinite(rows.map((row) => column.values[row]));
+  const distinct = [...sorted.filter((value, index) => value !== sorted[index - 1])];
   if (!column.levels && distinct.length > 7) return scale(sorted, from, to, options);
   const places = new Map(distinct.map((value, index) => [value, index])), inset = options.pad ? 0.5 : 0;
   const span = distinct.length - 1 + 2 * inset;

@@ -13,7 +13,7 @@ function shade(share) {
   return `rgb(${VIRIDIS[low].map((part, i) => Math.round(part + (VIRIDIS[low + 1][i] - part) * (place - low)))})`;
 }
 
-const sortedFinite = (values) => Float64Array.from(values.filter(Number.isFinite)).sort();
+const sortedFinite = (values) => new Float64Array(values.filter(Number.isFinite)).sort();
 const quantile = (sorted, share) => sorted[Math.round(share * (sorted.length - 1))];
 
 function wantsLog(sorted) {

@@ -6,7 +6,7 @@ const sumOf = (hours, uses) => uses.reduce((sum, use) => sum + hours[use], 0);
 function timelineFigure(report) {
   if (!report.timeline) return null;
   const { workers, length, pauses } = report.timeline, lanes = workers.reduce((sum, worker) => sum + worker.slots, 0);
-  const lane = Math.max(1, Math.min(20, 400 / lanes)), gap = Math.min(5, 100 / workers.length), named = lane >= 11;
+  const lane = Math.max(1, Math.min(20, 320 / lanes)), gap = Math.min(5, 60 / workers.length), named = lane >= 11;
   const names = workers.map((worker) => clipped(`${worker.job} ${worker.host}`, 28));
   const left = named ? Math.max(AREA.left, 12 + Math.max(...names.map(textWidth))) : 70, top = 28;
   const area = { left, right: WIDE - 14, top, bottom: top + lanes * lane + workers.length * gap + 3 };

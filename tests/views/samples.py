@@ -43,7 +43,8 @@ parameters:
 ODD_PROGRAM = r"""
 printf '{"<i>m</i>": %d, "=name\\u001b[1m": "%s"}\n' "$FARM_CASE_ID" "$HF_TOKEN" >> "$FARM_METRICS"
 [ "$FARM_CASE_ID" = 6 ] || exit 0
-printf 'token %s\n10%%\r100%%\n\033[31m<script>alert(1)</script>\033]0;title\007 \377 [bold]%s\n' "$HF_TOKEN" "$HF_TOKEN"
+printf 'token %s\n10%%\r100%%\n' "$HF_TOKEN"
+printf '\033[31m<script>alert(1)</script>\033]0;title\007 \377 [bold]%s\n' "$HF_TOKEN"
 exit 1
 """
 

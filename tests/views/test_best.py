@@ -29,7 +29,7 @@ def test_by_the_best_value_and_by_another_goal(tuned):
 def test_the_pareto_front(tuned):
     args = "--metric", "loss", "--metric", "acc", "--no-average"
     assert [case["id"] for case in leaders(tuned, *args)] == [1, 3, 6]
-    assert "Pareto front: 3 of" in tuned("best", *args).stdout
+    assert "Pareto front:" in tuned("best", "--metric", "loss", "--metric", "duration", "--by", "best").stdout
 
 
 def test_the_command_reproduces_the_winner_from_anywhere(tuned, tmp_path):

@@ -48,9 +48,7 @@ def test_a_sweep(tuned, browser, show):
 
     browser("[...document.querySelectorAll('th button')].find((button) => button.textContent == 'loss').click()")
     assert column(browser, "loss")[:2] + column(browser, "loss")[-2:] == ["9.5", "2.7", "NaN", ""]
-    browser(
-        "{ const list = document.querySelector('#controls select'); list.value = 'acc'; list.dispatchEvent(new Event('change')) }"
-    )
+    browser("Object.assign(document.querySelector('select'), {value: 'acc'}).dispatchEvent(new Event('change'))")
     assert browser.texts(".tile span")[0] == "Highest acc"
     assert browser.texts("#importance .share") == ["100%", "0%", "0%"]
     assert browser.texts("#importance .name")[0] == "x"

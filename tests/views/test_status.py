@@ -52,6 +52,7 @@ def test_the_suggested_memory_covers_every_slot(project):
     farm("submit", 1, "--slots", 2, "--wait")
     assert farm.status()["suggestion"]["memory"] == "1G"
     assert "1 worker with --slots 2 --time 0:05:00 --mem 1G" in farm("status").stdout
+    farm("submit", 1, "--fresh", "--dry-run", "--slots", 2, "--time", "0:05:00", "--mem", "1G")
 
 
 def test_jobs_that_end_before_their_worker_show_their_last_words(project):

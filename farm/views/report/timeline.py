@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any
 
 from farm.manager.usage import USES, Shift, Stretch
 
 _MOST_LANES = 400
-_MOST_BLOCKS = 12_000
+_MOST_BLOCKS = 8000
 _PAUSE_SHOWN = 0.05  # of the time at work; a longer pause between rounds is cut to this
 
 
@@ -50,14 +51,16 @@ def timeline(shifts: list[Shift]) -> dict[str, Any] | None:
             "end": round(clock(shift.end), 3),
             "slots": shift.slots,
             "ending": shift.ending.replace("_", " "),
-            "blocks": [
-                _block(list(together), clock)
-                for _, together in groupby(sorted(shift.stretches), lambda s: _cell(s, clock, grain))
-            ],
+            "blocks": list(_blocks(shift, clock, grain)),
         }
         for shift in drawn
     ]
     return {"workers": workers, "of": len(shifts), "length": clock.length, "pauses": clock.pauses}
+
+
+def _blocks(shift: Shift, clock: Clock, grain: float) -> Iterator[list[float]]:
+    for _, together in groupby(sorted(shift.stretches), lambda stretch: _cell(stretch, clock, grain)):
+        yield _block(list(together), clock)
 
 
 def _cell(stretch: Stretch, clock: Clock, grain: float) -> object:
