@@ -10,6 +10,7 @@ from tests.harness import ROOT, Place, user_environment
 
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ["COMET_ERROR_TRACKING_ENABLE"] = "false"
+os.environ["SLURM_CONF"] = str(ROOT / "tests/no-cluster.conf")
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ def user_environment(home):
     return env | {
         "PATH": f"{BIN}:{env['PATH']}",
         "FARM_BACKEND": "local",
+        "SLURM_CONF": str(ROOT / "tests/no-cluster.conf"),
         "XDG_CONFIG_HOME": str(home / "config"),
         "NETRC": str(home / "netrc"),
         "WANDB_CONFIG_DIR": str(home / "wandb-config"),

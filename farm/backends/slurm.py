@@ -52,7 +52,7 @@ class SlurmBackend(Backend):
             "PATH": job_path(self.layout, env.get("PATH", "")),
         }
         env.pop("SBATCH_WAIT", None)
-        answer = _call(self._command(submission, after), env, self._script(submission), str(self.layout.root))
+        answer = call_slurm(self._command(submission, after), env, self._script(submission), str(self.layout.root))
         if found := re.search(r"(?m)^(\d+(?:;[\w.-]+)?)\s*$", answer.stdout):
             if answer.stderr.strip():
                 say(answer.stderr.strip())
@@ -109,7 +109,7 @@ class SlurmBackend(Backend):
             by_cluster[cluster].append(job_id)
         for cluster, ids in by_cluster.items():
             flags = ["--state=PENDING"] * queued_only + [f"--clusters={cluster}"] * bool(cluster)
-            answer = _call(["scancel", "--quiet", *flags, *ids], _unfiltered())
+            answer = call_slurm(["scancel", "--quiet", *flags, *ids], unfiltered_environment())
             if answer.returncode and not re.search("Invalid job id|already complet", answer.stderr):
                 raise SchedulerSilent(f"scancel failed: {answer.stderr.strip()}")
 
@@ -132,7 +132,7 @@ def _live(cluster: str, submissions: list[Submission]) -> list[Job]:
             raise SchedulerSilent(f"This cluster hides the jobs of {', '.join(others)} from you.")
     command = ["squeue", "--noheader", "--all", "--array", "--states=all", f"--user={','.join(users)}"]
     command += [f"--Format={','.join(f'{name}:|' for name in _FIELDS)}"] + [f"--clusters={cluster}"] * bool(cluster)
-    answer = _call(command, _unfiltered())
+    answer = call_slurm(command, unfiltered_environment())
     if answer.returncode or "error" in answer.stderr:
         raise SchedulerSilent(f"squeue failed: {answer.stderr.strip() or f'exit status {answer.returncode}'}")
 
@@ -161,7 +161,7 @@ def _live(cluster: str, submissions: list[Submission]) -> list[Job]:
 @cache
 def site_config() -> dict[str, str]:
     try:
-        answer = _call(["scontrol", "show", "config"], os.environ)
+        answer = call_slurm(["scontrol", "show", "config"], os.environ)
     except FarmError:
         return {}
     return dict(re.findall(r"(?m)^(\w+)\s+= (.*?)\s*$", answer.stdout))
@@ -170,19 +170,21 @@ def site_config() -> dict[str, str]:
 def job_end_time(job_id: str) -> float | None:
     """Older SLURMs do not tell a job when it ends."""
     try:
-        answer = _call(["squeue", "-h", "-j", job_id, "-o", "%A %e"], {**_unfiltered(), "SLURM_TIME_FORMAT": "%s"})
+        answer = call_slurm(
+            ["squeue", "-h", "-j", job_id, "-o", "%A %e"], {**unfiltered_environment(), "SLURM_TIME_FORMAT": "%s"}
+        )
     except FarmError:
         return None
     found = re.search(rf"(?m)^{job_id} (\d+)$", answer.stdout)  # an array's own id lists all its tasks
     return float(found[1]) if found else None
 
 
-def _unfiltered() -> dict[str, str]:
+def unfiltered_environment() -> dict[str, str]:
     """A user's SQUEUE_PARTITION and the like would hide live jobs."""
     return {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
 
 
-def _call(
+def call_slurm(
     command: list[str], env: Mapping[str, str], script: str = "", cwd: str | None = None
 ) -> subprocess.CompletedProcess[str]:
     patience = float(os.environ.get("FARM_SCHEDULER_TIMEOUT", "60"))

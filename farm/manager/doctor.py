@@ -107,11 +107,11 @@ def _scheduler(layout: Layout, settings: Settings, is_farm: bool) -> Iterator[Fi
 
 
 def _slurm(layout: Layout, settings: Settings, testable: bool) -> Iterator[Finding]:
-    from farm.backends.slurm import _call, _unfiltered, site_config
+    from farm.backends.slurm import call_slurm, site_config, unfiltered_environment
 
     if missing := [name for name in ("sbatch", "squeue", "scancel") if not which(name)]:
         raise FarmError(f"{', '.join(missing)} not found. Use a login node, or --backend local.")
-    answer = _call(["squeue", "--noheader", f"--user={os.getuid()}"], _unfiltered())
+    answer = call_slurm(["squeue", "--noheader", f"--user={os.getuid()}"], unfiltered_environment())
     if answer.returncode:
         raise FarmError(f"SLURM does not answer: {answer.stderr.strip()}")
     config = site_config()
@@ -121,7 +121,9 @@ def _slurm(layout: Layout, settings: Settings, testable: bool) -> Iterator[Findi
         return
     script = read_script(layout.job_script)
     script = script if script.startswith("#!") else f"#!/bin/bash\n{script}"
-    answer = _call(["sbatch", "--test-only", *_sbatch_args(layout, settings)], os.environ, script, str(layout.root))
+    answer = call_slurm(
+        ["sbatch", "--test-only", *_sbatch_args(layout, settings)], os.environ, script, str(layout.root)
+    )
     if answer.returncode:
         raise FarmError(f"sbatch would refuse job_script.sh: {' '.join(answer.stderr.split())}")
     yield Finding("ok", "scheduler", f"{about}, and would take job_script.sh")

@@ -37,10 +37,10 @@ def meta_jobs(layout: Layout) -> list[Job]:
 
 
 def _users_jobs() -> list[list[str]]:
-    from farm.backends.slurm import _call, _unfiltered
+    from farm.backends.slurm import call_slurm, unfiltered_environment
 
     command = ["squeue", "--noheader", "--all", "--array", f"--user={os.getuid()}", "--format=%F|%i|%T|%N|%k|%o|%Z"]
-    answer = _call(command, _unfiltered())
+    answer = call_slurm(command, unfiltered_environment())
     if re.search("fatal: .*configuration", answer.stderr):  # SLURM's commands are installed, but there is no cluster
         return []
     if answer.returncode or "error" in answer.stderr:

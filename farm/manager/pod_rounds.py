@@ -5,7 +5,7 @@ from typing import Literal
 
 from farm.manager.followers import claim_final
 from farm.manager.looking import Observer
-from farm.manager.rounds import _why_finished
+from farm.manager.rounds import why_finished
 from farm.settings import Settings
 from farm.store.farm_log import note
 from farm.store.files import lease
@@ -50,5 +50,5 @@ class Rounds:
                     commit(self.layout, observer.history, census, newly_due, observer.source_for)
                     return "again"
                 if not state.live_workers and not state.queued:
-                    note(self.layout, _why_finished(state, plan_due(state, settings, untried=True) or Plan(), settings))
+                    note(self.layout, why_finished(state, plan_due(state, settings, untried=True) or Plan(), settings))
             return "final" if claim_final(state) else "stop"

@@ -58,7 +58,7 @@ def _advance(layout: Layout, own: Submission) -> str | None:
         plan = plan_due(state, settings, untried=True) or Plan()
         if not (own.auto and plan.positions):
             start_final(backend, own, state)
-            return _why_finished(state, plan, settings) if own.auto else None
+            return why_finished(state, plan, settings) if own.auto else None
 
     last = next(s for s in reversed(census.submissions) if s.role == "workers" and s.request)
     idle_rounds = 0 if _advanced(state, last) else last.idle_rounds + 1
@@ -83,7 +83,7 @@ def _advanced(state: State, last: Submission) -> bool:
     return False
 
 
-def _why_finished(state: State, plan: Plan, settings: Settings) -> str:
+def why_finished(state: State, plan: Plan, settings: Settings) -> str:
     reasons = []
     if plan.stalled:
         reasons.append(

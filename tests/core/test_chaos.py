@@ -8,6 +8,13 @@ from scripts.chaos import mounted
 from tests.backends.contract import GATED
 from tests.harness import ROOT, until
 
+DIES_WITH_THE_LEASE = """
+import os, pathlib
+from farm.store.files import lease
+with lease(pathlib.Path(".farm/submit.lease"), ""):
+    os._exit(0)
+"""
+
 pytestmark = pytest.mark.skipif(
     os.geteuid() != 0 or not shutil.which("bindfs"), reason="two mounts of one directory need root and bindfs"
 )
@@ -18,8 +25,7 @@ def test_a_killed_submit_does_not_block_the_other_mount_and_a_second_mount_is_no
     project("init", "shared/para", "--table", "rows")
     with mounted(project / "shared", "ab"):
         first, second = project.enter("a/para"), project.enter("b/para")
-        die = "import os, pathlib, farm.store.files as f\nwith f.lease(pathlib.Path('.farm/submit.lease'), ''): os._exit(0)"
-        first.run(sys.executable, "-c", die)
+        first.run(sys.executable, "-c", DIES_WITH_THE_LEASE)
         second("submit", 1, timeout=120)
         until(lambda: first.counts() == {"running": 1})
         first("kill")
