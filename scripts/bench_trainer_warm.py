@@ -1,8 +1,8 @@
 """An eight-case QLoRA sweep on one worker, cold and then warm. Exits 1 if an adapter differs or the gain is under 2x.
 
 A case is ten steps of one chat each and a validation. Arguments are passed on to every case, so a longer one
-(train.steps=100) shows how the gain shrinks as training outweighs start-up. On a busy machine, go by the processor time.
-Linux only.
+(train.steps=100) shows how the gain shrinks as training outweighs start-up.
+On a busy machine, go by the processor time. Linux only.
 """
 
 import contextlib

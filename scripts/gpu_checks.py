@@ -91,12 +91,8 @@ class Checks:
         farm, table = self.folder / "farm", self.folder / "table.dat"
         table.write_text(f"farm-train {' '.join(self.settings)}\n" * 6)
         call("farm", "init", farm, "--table", table, "--time", "1:00:00", *([] if self.rehearsal else ["--gpus", 1]))
-        call(
-            "farm",
-            "-C",
-            farm,
-            *["submit", "1", "--backend", "local", "--slots", "2", "--wait", "--preload", "farm_trainer.preload"],
-        )
+        options = ["--backend=local", "--slots=2", "--preload=farm_trainer.preload"]
+        call("farm", "-C", farm, "submit", 1, "--wait", *options)
         spans = [[(farm / f"RUN{n}" / name).stat().st_mtime for name in ("run.json", "result.json")] for n in (1, 2)]
         assert max(start for start, _ in spans) < min(end for _, end in spans), "the slots did not overlap"
         assert "base model was kept" in call("farm", "-C", farm, "logs", 6)
@@ -109,11 +105,7 @@ class Checks:
         for method in ("qlora", "lora", "full"):
             settings = [f"model.method={method}", "lora.dropout=0", "train.optimizer=adamw", "train.lr=2e-4"]
             run = self.folder / f"sharded-{method}"
-            launch = [
-                sys.executable,
-                *["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"],
-                *TRAIN[1:],
-            ]
+            launch = ["torchrun", "--standalone", "--nproc-per-node=2", *TRAIN[1:]]
             assert "holds 50%" in call(*launch, *self.settings, *settings, f"run.dir='{run}'")
             call(*TRAIN, "export", run, run / "exported")
             results.append(assert_close(self._train(f"alone-{method}", *settings, "train.batch_size=2"), run))
