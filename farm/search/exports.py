@@ -12,9 +12,9 @@ from pathlib import Path
 from farm.errors import FarmError, warn
 from farm.search.board import Board
 from farm.search.journal import Journal
-from farm.search.leadership import Leadership
 from farm.store.batches import newest_batch, newest_number
 from farm.store.layout import Layout
+from farm.store.leadership import Leadership
 from farm.store.ledger import LedgerTail
 from farm.sweep import Sweep
 from farm.sweep.frozen import frozen_path, frozen_sweep

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from farm.search.leadership import Leadership
+from farm.store.leadership import Leadership
 from tests.harness import until
 
 
@@ -31,7 +31,7 @@ def test_one_leads_until_it_resigns(tmp_path):
 
 
 def test_a_dead_leader_is_succeeded_on_a_shared_file_system(shared):
-    dying = "import os, sys, pathlib, farm.search.leadership as m; r = m.Leadership(pathlib.Path(sys.argv[1]), 0.5)"
+    dying = "import os, sys, pathlib, farm.store.leadership as m; r = m.Leadership(pathlib.Path(sys.argv[1]), 0.5)"
     subprocess.run([sys.executable, "-c", f"{dying}; os._exit(not r.take())", shared / "lock"], check=True)
     assert (shared / "lock").exists()
     heir = Leadership(shared / "lock", 0.5)
