@@ -190,6 +190,6 @@ def reproducing_command(case: Case, settings: Settings) -> str:
     project = project_of(layout).resolve()
     paths = {name: path.relative_to(project) if path.is_relative_to(project) else path for name, path in files.items()}
     variables = " ".join(f"{name}={shlex.quote(str(path))}" for name, path in paths.items())
-    simple = re.fullmatch(r"[\w@%+=:,./ -]+", case.command)
+    simple = re.fullmatch(r"([\w@%+=:,./ -]|'[^']*')+", case.command)
     row = case.command if simple else f"bash -c {shlex.quote(case.command)}"
     return f"(cd {shlex.quote(str(project))} && {variables} {row})"

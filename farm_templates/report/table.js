@@ -5,7 +5,7 @@ const PAGE = 25;
 function tableColumns(report) {
   const cases = report.cases, order = report.states;
   const of = (column) => ({ name: column.name, keys: column.values, number: !column.levels, source: column,
-    text: (row) => cellText(column, row, 5) });
+    text: (row) => cellText(column, row, 6) });
   return [
     { name: "id", keys: cases.id, number: true, text: (row) => String(cases.id[row]) },
     { name: "state", keys: cases.state.map((state) => order.indexOf(state)), text: (row) => cases.state[row] },

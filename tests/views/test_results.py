@@ -86,7 +86,7 @@ def test_a_spreadsheet_sees_text(odd):
     assert table[0]["'=name\x1b[1m"] == "[HF_TOKEN]"
 
 
-@pytest.mark.parametrize("command", ["results", "results --group text", "best", "cases", "status", "watch"])
+@pytest.mark.parametrize("command", ["results", "results --group text", "best --top 6", "cases", "status", "watch"])
 def test_a_terminal_sees_text_and_no_secret(odd, command):
     result = odd(*command.split())
     shown = result.stdout + result.stderr

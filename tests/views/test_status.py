@@ -116,6 +116,7 @@ def test_completion_in_a_real_shell(tuned, terminal, tmp_path, shell, setup):
     terminal.start(Place(tuned.path.parent, tuned.env | {"HOME": str(tmp_path)}), "shell", shell)
     terminal("send-keys", "-t", "shell", f"{setup}; clear; echo rea''dy", "Enter")
     terminal.showing("shell", "ready\n")
-    for typed, completed in (("farm -C para resul", "para results"), ("--sort opt,-lo", "opt,-loss")):
+    before = "" if "fish" in shell else "opt,-"  # click's script for fish splits at commas
+    for typed, completed in (("farm -C para resul", "para results"), (f"--sort {before}lo", f"--sort {before}loss")):
         terminal("send-keys", "-t", "shell", "-l", "--", typed + "\t")
         terminal.showing("shell", completed)

@@ -86,7 +86,8 @@ class CaseTable:
         if exact and all(v is None or type(v) is float or (type(v) is int and abs(v) < 2**53) for v in values):
             return head | {"values": list(map(_short, values))}
         if not exact and any(number is not None for number in map(number_in, values)):
-            return head | {"values": list(map(_short, map(number_in, values)))}
+            digits = 10 if name == next(iter(self._metrics)) else 6  # rounding must not change the winner
+            return head | {"values": [_short(number_in(value), digits) for value in values]}
         levels: dict[str, int] = {}
         codes = [None if value is None else levels.setdefault(cell_text(value), len(levels)) for value in values]
         return head | {"values": codes, "levels": [self._text(level) for level in levels]}
