@@ -26,26 +26,26 @@ def simulate(workers: int, lanes: int, call: float, case_seconds: float, cases_e
 
     def worker() -> Iterator[float]:
         nonlocal claiming, working
-        began = now
-        for lane in random.sample(range(lanes), lanes):
-            losses = 0
-            while True:
-                yield latency() * LISTING_CALLS / 2
-                seen = positions[lane]
-                yield latency() * LISTING_CALLS / 2
-                if seen >= lengths[lane]:
-                    break
-                free_at[lane] = max(now, free_at[lane]) + latency()
-                yield free_at[lane] - now
-                if positions[lane] != seen:
-                    losses += 1
-                    yield pause_after(losses)
-                    continue
-                positions[lane] += 1
-                claiming += now - began
-                working += (seconds := case_seconds * random.uniform(0.9, 1.1))
-                yield seconds
-                began, losses = now, 0
+        began, losses, open_lanes = now, 0, list(range(lanes))
+        while open_lanes:
+            lane = random.choice(open_lanes)
+            yield latency() * LISTING_CALLS / 2
+            seen = positions[lane]
+            yield latency() * LISTING_CALLS / 2
+            if seen >= lengths[lane]:
+                open_lanes.remove(lane)
+                continue
+            free_at[lane] = max(now, free_at[lane]) + latency()
+            yield free_at[lane] - now
+            if positions[lane] != seen:
+                losses += 1
+                yield pause_after(losses)
+                continue
+            positions[lane] += 1
+            claiming += now - began
+            working += (seconds := case_seconds * random.uniform(0.9, 1.1))
+            yield seconds
+            began, losses = now, 0
         claiming += now - began
 
     events = [(0.0, number, worker()) for number in range(workers)]

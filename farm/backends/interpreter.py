@@ -38,7 +38,13 @@ def job_path(layout: Layout, path: str) -> str:
     return ":".join(dict.fromkeys([str(layout.bin), *path.split(":"), os.path.dirname(sys.executable)]))
 
 
-def install_commands(layout: Layout) -> None:
+def equip(layout: Layout, token: str, env: dict[str, str]) -> dict[str, str]:
+    """Make `task.run` and `autojob.run` ready, and return the environment in which a job finds them."""
+    _install_commands(layout)
+    return env | job_variables(layout, token) | {"PATH": job_path(layout, env.get("PATH", ""))}
+
+
+def _install_commands(layout: Layout) -> None:
     layout.bin.mkdir(exist_ok=True)
     present = names_in(layout.bin)
     for name, module in _COMMANDS.items():

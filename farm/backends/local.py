@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from farm.backends.base import Backend
 from farm.backends.directives import read_script
-from farm.backends.interpreter import install_commands, job_path, job_variables, python_command
+from farm.backends.interpreter import equip, python_command
 from farm.backends.processes import marked, send, start_time, usable_cores
 from farm.errors import FarmError, warn
 from farm.store.files import names_in
@@ -53,13 +53,8 @@ class LocalBackend(Backend):
     def start(self, submission: Submission, env: dict[str, str], after: Sequence[Job] = ()) -> str:
         import subprocess
 
-        install_commands(self.layout)
+        env = equip(self.layout, submission.token, env)
         self.layout.output.mkdir(exist_ok=True)
-        env = {
-            **env,
-            **job_variables(self.layout, submission.token),
-            "PATH": job_path(self.layout, env.get("PATH", "")),
-        }
         command = [*python_command("farm.backends.supervisor"), *sorted({job.token for job in after})]
         # It forks and answers with its pid, so that it is nobody's child and holds none of the caller's pipes.
         answer = subprocess.run(

@@ -98,6 +98,11 @@ def resident_memory(pid: int) -> int:
     return 0
 
 
+def name_of(pid: int) -> str:
+    """Empty off Linux."""
+    return os.fsdecode(_read(f"/proc/{pid}/comm").strip())
+
+
 def group_of(pid: int) -> int | None:
     try:
         return os.getpgid(pid)

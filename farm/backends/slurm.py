@@ -10,10 +10,10 @@ from functools import cache
 
 from farm.backends.base import Backend, SchedulerSilent
 from farm.backends.directives import header_length, options, read_script, script_args, split_options, without
-from farm.backends.interpreter import install_commands, job_path, job_variables
+from farm.backends.interpreter import equip, job_variables
 from farm.backends.own_commands import with_own_commands
 from farm.errors import FarmError, say
-from farm.store.submissions import Job, Submission
+from farm.store.submissions import Job, Submission, own_user
 
 BY_HAND = "job"  # starts the token of a job that the user gave to sbatch without farm
 
@@ -45,12 +45,7 @@ class SlurmBackend(Backend):
                 raise FarmError(f"{words[0]} cannot be passed on: farm sets up the job array itself.{hint}")
 
     def start(self, submission: Submission, env: dict[str, str], after: Sequence[Job] = ()) -> str:
-        install_commands(self.layout)
-        env = {
-            **env,
-            **job_variables(self.layout, submission.token),
-            "PATH": job_path(self.layout, env.get("PATH", "")),
-        }
+        env = equip(self.layout, submission.token, env)
         env.pop("SBATCH_WAIT", None)
         answer = call_slurm(self._command(submission, after), env, self._script(submission), str(self.layout.root))
         if found := re.search(r"(?m)^(\d+(?:;[\w.-]+)?)\s*$", answer.stdout):
@@ -125,11 +120,8 @@ def _other_cluster(submission: Submission) -> str:
 
 def _live(cluster: str, submissions: list[Submission]) -> list[Job]:
     users = sorted({submission.user for submission in submissions})
-    if (len(users) > 1 or users[0] != os.environ.get("USER")) and "jobs" in site_config().get("PrivateData", ""):
-        import getpass
-
-        if others := set(users) - {getpass.getuser()}:
-            raise SchedulerSilent(f"This cluster hides the jobs of {', '.join(others)} from you.")
+    if users != [own_user()] and "jobs" in site_config().get("PrivateData", ""):
+        raise SchedulerSilent("Somebody else has submitted this farm, and this cluster hides their jobs from you.")
     command = ["squeue", "--noheader", "--all", "--array", "--states=all", f"--user={','.join(users)}"]
     command += [f"--Format={','.join(f'{name}:|' for name in _FIELDS)}"] + [f"--clusters={cluster}"] * bool(cluster)
     answer = call_slurm(command, unfiltered_environment())
@@ -139,9 +131,12 @@ def _live(cluster: str, submissions: list[Submission]) -> list[Job]:
     tokens = {submission.token for submission in submissions}
     by_id = {(submission.job_id or "").partition(";")[0]: submission.token for submission in submissions}
     jobs = []
-    for line in answer.stdout.splitlines():
-        if len(fields := [field.strip() for field in line.split("|", len(_FIELDS) - 1)]) < len(_FIELDS):
-            continue
+    lines = [line for line in answer.stdout.splitlines() if line.strip() and not line.startswith("CLUSTER:")]
+    rows = [[field.strip() for field in line.split("|", len(_FIELDS) - 1)] for line in lines]
+    rows = [fields for fields in rows if len(fields) == len(_FIELDS)]  # another job's comment may span lines
+    if lines and not rows:
+        raise SchedulerSilent(f"Cannot read squeue's answer: {lines[0][:100]!r}.")
+    for fields in rows:
         array, task, state, restarts, host, reason, comment = fields
         # Some sites overwrite the comment. Where ours is intact it decides, since job ids are reused.
         token = by_id.get(array, "")

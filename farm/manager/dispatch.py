@@ -17,7 +17,11 @@ from farm.store.submissions import Job, Submission, acknowledge, record_submissi
 _OF_THIS_JOB = re.compile(
     r"SLURM_(?!CONF|ACCOUNT|CLUSTERS|JWT|TIME_FORMAT)|SLURMD_|SRUN_|PMIX?_|(CUDA|ROCR|HIP)_VISIBLE"
 )
-_OF_THIS_FARM = re.compile(r"FARM_(?!SCHEDULER_TIMEOUT|BACKEND)")
+# Of the job or the case that we may be running in, and the way here from a laptop
+_OF_THIS_FARM = re.compile(
+    r"FARM_(JOB(_\w+)?|CASE_\w+|POD\w*|DIR|SUBMISSION|DEADLINE|WORKER|WORKDIR|ATTEMPT|PARAMS|METRICS|SLOT|PORT|GPUS"
+    r"|SWEEP|TRACKING_DIR|HOST)$"
+)
 
 
 def job_environment(backend: str) -> dict[str, str]:

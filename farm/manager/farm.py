@@ -122,12 +122,12 @@ class Farm:
 
     def kill(self, cases: Iterable[int] | str | None = None) -> None:
         """Stop every job, or only those cases."""
-        from farm.manager.stopping import kill, kill_cases
+        from farm.manager.stopping import kill, kill_cases, lenient_settings
 
         if cases is None:
-            kill(self._layout, load_settings(self.path))
+            kill(self._layout, lenient_settings(self._layout))
         else:
-            kill_cases(self._layout, load_settings(self.path), cases)
+            kill_cases(self._layout, lenient_settings(self._layout), cases)
 
     def status(self) -> dict[str, Any]:
         """As `farm status --json`."""

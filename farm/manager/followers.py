@@ -6,56 +6,76 @@ from pathlib import Path
 
 import farm_templates
 from farm.backends.base import Backend
+from farm.backends.census import take_census
 from farm.backends.directives import options, read_script, resources, script_args
 from farm.errors import FarmError, say, warn
 from farm.manager.dispatch import dispatch
+from farm.manager.waiting import succeeded
 from farm.store.farm_log import note
-from farm.store.files import publish_directory
+from farm.store.files import names_in, publish_directory
 from farm.store.layout import Layout
 from farm.store.state import Census, State
-from farm.store.submissions import Role, Submission, new_token
+from farm.store.submissions import Job, Role, Submission, new_token, read_submissions, withdraw
 
 PLACEHOLDER_ACCOUNTS = ("your_account_name", "def-yourlab", "def-someuser", "def-account", "")
 
 
-def ensure_successor(backend: Backend, workers: Submission, census: Census, own: str = "") -> None:
-    """Keep one at a time. Call with the submit lease held; `own` is the token of a successor that calls."""
-    successors = {job.token for job in census.jobs_of("successor")} - {own}
-    if any(s.token in successors and (s.auto or not workers.auto) for s in census.submissions):
+def awaitable_jobs(census: Census, backend: str) -> list[Job]:
+    """A job can be queued only behind workers of its own back end."""
+    tokens = {submission.token for submission in census.submissions if submission.backend == backend}
+    return [job for job in census.jobs_of("workers") if job.token in tokens]
+
+
+def ensure_successor(backend: Backend, workers: Submission, census: Census) -> None:
+    """Keep one queued. One that has started may have looked already. Call with the submit lease held."""
+    queued = {job.token for job in census.jobs_of("successor") if job.state == "queued"}
+    if any(s.token in queued and (s.auto or not workers.auto) for s in census.submissions):
         return
     try:
-        _start(backend, workers, "successor", backend.layout.resubmit_script.name, census)
+        _start(backend, workers, "successor", backend.layout.resubmit_script.name, census, new_token())
     except FarmError as error:
         note(backend.layout, f"No job will follow this round: {error}")
         warn(f"the workers are submitted, but no job will follow them, so resubmit by hand. {error}")
 
 
-def claim_final(state: State) -> bool:
-    """True for one caller only, once every case has succeeded. Only new work makes it true again."""
-    layout, counts = state.layout, state.counts()
-    if not layout.final_script.exists() or counts["done"] + counts["pruned"] < counts["total"] or state.running:
+def claim_final(state: State, token: str = "") -> bool:
+    """True for one caller only, once every case has succeeded. Only a new attempt at a case makes it true again.
+
+    `token` is of the job that is to run final.sh. The claim lapses if that job is never submitted, or is dropped.
+    """
+    layout = state.layout
+    if not layout.final_script.exists() or not succeeded(state) or state.running:
         return False
-    return publish_directory(_final_marker(layout, state), {"claimed": b""})
+    marker = layout.state / f"final.{max(state.history.batches, default=0)}"
+    claimants = [name for name in names_in(marker) if name != "claimed"]
+    if claimants and not any(read_submissions(layout, claimant) for claimant in claimants):
+        shutil.rmtree(marker)
+    return publish_directory(marker, {token or "claimed": b""})
 
 
-def _final_marker(layout: Layout, state: State) -> Path:
-    return layout.state / f"final.{max(state.history.batches, default=0)}"
+def release_final(layout: Layout, before: Census) -> None:
+    """After a cancel: a final.sh that never left the queue is still owed."""
+    if queued := {job.token for job in before.jobs_of("final") if job.state == "queued"}:
+        now = take_census(layout)
+        gone = queued - {job.token for job in now.jobs if job.state == "running"} - now.unanswered
+        for submission in (submission for submission in now.submissions if submission.token in gone):
+            withdraw(layout, submission)
 
 
 def start_final(backend: Backend, workers: Submission, state: State) -> None:
-    if not claim_final(state):
+    """Call with the submit lease held."""
+    if not claim_final(state, token := new_token()):
         return
     try:
-        _start(backend, workers, "final", backend.layout.final_script.name, Census())
+        _start(backend, workers, "final", backend.layout.final_script.name, Census(), token)
     except FarmError as error:
-        shutil.rmtree(_final_marker(backend.layout, state))
         note(backend.layout, f"final.sh could not be submitted: {error}")
         raise
     note(backend.layout, "Every case has succeeded: submitted final.sh.")
     say("Every case has succeeded: submitted final.sh.")
 
 
-def _start(backend: Backend, workers: Submission, role: Role, script: str, census: Census) -> None:
+def _start(backend: Backend, workers: Submission, role: Role, script: str, census: Census, token: str) -> None:
     layout = backend.layout
     if role == "successor" and not layout.resubmit_script.exists():
         shutil.copy(Path(farm_templates.__file__).with_name(script), layout.resubmit_script)
@@ -68,9 +88,9 @@ def _start(backend: Backend, workers: Submission, role: Role, script: str, censu
         args = [f"--{name}={theirs[name]}" for name in names if theirs.get(name) and name not in own]
         needs = resources(text, args)
         changes = {"count": 1, "args": args, "time_limit": needs.seconds, "gpus": needs.gpus, "job_id": None}
-        return replace(workers, token=new_token(), role=role, script=script, **changes)  # type: ignore[arg-type]
+        return replace(workers, token=token, role=role, script=script, **changes)  # type: ignore[arg-type]
 
-    after = census.jobs_of("workers")
+    after = awaitable_jobs(census, workers.backend)
     try:  # the workers' partition may be for GPU jobs only, so it is the second choice
         dispatch(backend, submission("account", "clusters"), after)
     except FarmError:

@@ -14,15 +14,16 @@ from farm.manager.looking import Observer, refresh_exports
 from farm.manager.meta_habits import after_queueing
 from farm.manager.meta_jobs import refuse_while_meta_runs
 from farm.manager.publishing import before_submit, project_of
-from farm.manager.request import ONE_JOB_PER_CASE, Request, cost, job_count, prepare
+from farm.manager.request import ONE_JOB_PER_CASE, Request, available_jobs, cost, job_count, prepare
 from farm.manager.selection import counted, format_ids
+from farm.manager.waiting import succeeded
 from farm.site.environment import prepare_submission
 from farm.store.adoption import adopt
 from farm.store.farm_log import note
 from farm.store.files import lease
 from farm.store.hints import clear_hints
 from farm.store.layout import Layout
-from farm.store.planning import Plan, commit, refuse_if_purged
+from farm.store.planning import Plan, commit, plan_for, refuse_if_purged
 from farm.store.records import STATES
 from farm.store.source import Source
 from farm.store.state import State
@@ -45,7 +46,7 @@ class Round:
     fresh: bool = False
     top_up: bool = False  # the number of workers asked for includes those that live
     idle_rounds: int = 0
-    follows: str = ""  # the token of the successor that starts it
+    automatic: bool = False  # started by a successor
 
 
 def start_round(layout: Layout, request: Request, round_: Round, dry_run: bool = False) -> Submitted:
@@ -65,10 +66,12 @@ def start_round(layout: Layout, request: Request, round_: Round, dry_run: bool =
     refresh_exports(state)
     if not plan.positions:
         say(_nothing_to_do(state))
+        if state.active and not round_.automatic:
+            commit(layout, observer.history, state.census, _going_on)
         if layout.final_script.exists() or request.auto:
             adopt(layout, settings)
             with lease(layout.lease, "another submit"):
-                _follow_up(backend, submission, observer, round_.follows)
+                _follow_up(backend, submission, observer)
         return Submitted()
 
     backend.check(submission)
@@ -89,8 +92,14 @@ def start_round(layout: Layout, request: Request, round_: Round, dry_run: bool =
         submitted = _launch(backend, submission, observer, state, plan, round_)
         if submitted.jobs:
             say(cost(submitted.jobs, needs))
-        _follow_up(backend, submission, observer, round_.follows)
+        _follow_up(backend, submission, observer)
     return submitted
+
+
+def _going_on(state: State) -> Plan | None:
+    """Undo a drain, or a kill of some cases, while the last cases still run."""
+    header = state.batch.header if state.batch else None
+    return replace(plan_for(state, ()), skip=[]) if header and (header.stopped or header.skip) else None
 
 
 def _report(source: Source, state: State) -> None:
@@ -108,7 +117,7 @@ def _report(source: Source, state: State) -> None:
 
 def _nothing_to_do(state: State) -> str:
     counts = state.counts()
-    if counts["done"] + counts["pruned"] == counts["total"]:
+    if succeeded(state):
         return f"Nothing to do: all {counted(counts['total'], 'case')} finished."
     summary = ", ".join(f"{counts[name]:,} {name}" for name in STATES if counts[name])
     hint = " `farm resubmit` retries those that did not succeed." if counts["failed"] + counts["interrupted"] else ""
@@ -119,13 +128,14 @@ def _launch(
     backend: Backend, submission: Submission, observer: Observer, seen: State, plan: Plan, round_: Round
 ) -> Submitted:
     layout, cases, slots = backend.layout, len(plan.positions), backend.settings.case.slots
-    jobs = submission.count + len(seen.census.jobs_of("workers"))
+    jobs = submission.count + available_jobs(seen)
     if submission.request["workers"] == ONE_JOB_PER_CASE and jobs * slots >= cases:
         submission = replace(submission, one_case=True)
 
     def choose(state: State) -> Plan | None:
         refuse_if_purged(state)
-        unchanged = not state.history.workers and not state.batch  # spares a large first submit a second plan
+        # Spares a large first submit a second plan
+        unchanged = state.catalog is seen.catalog and not state.history.workers and not state.batch
         if chosen := plan if unchanged else round_.choose(state):
             chosen.workers = jobs * slots
         return chosen
@@ -148,12 +158,12 @@ def _launch(
     return Submitted(submission.count, cases, submission.job_id)
 
 
-def _follow_up(backend: Backend, submission: Submission, observer: Observer, own: str) -> None:
+def _follow_up(backend: Backend, submission: Submission, observer: Observer) -> None:
     if backend.carries_on or not (submission.auto or backend.layout.final_script.exists()):
         return
     state = observer.look()
     if state.census.jobs_of("workers") or state.live_workers or len(state.queued):
-        ensure_successor(backend, submission, state.census, own)
+        ensure_successor(backend, submission, state.census)
     else:
         start_final(backend, submission, state)
 

@@ -74,13 +74,19 @@ def _check_case_settings(case: CaseSettings) -> None:
             raise FarmError(f"preload: {name!r} is not a module's name. Write it as in an import: torch,transformers.")
 
 
+def available_jobs(state: State) -> int:
+    """The live jobs that will take another case."""
+    single = {submission.token for submission in state.census.submissions if submission.one_case}
+    return sum(job.state == "queued" or job.token not in single for job in state.census.jobs_of("workers"))
+
+
 def job_count(backend: Backend, submission: Submission, state: State, plan: Plan, top_up: bool) -> int:
     settings, live = backend.settings, len(state.census.jobs_of("workers"))
     at_once = settings.case.slots * workers_per_job(settings, read_script(backend.layout.job_script))
     useful = math.ceil(len(plan.positions) / at_once)
     count = useful if (asked := submission.request["workers"]) == ONE_JOB_PER_CASE else asked
     if top_up or asked == ONE_JOB_PER_CASE:  # newly queued cases get a worker, since the live ones may be about to end
-        count = max(count - live, int(len(plan.positions) > len(state.queued)))
+        count = max(count - available_jobs(state), int(len(plan.positions) > len(state.queued)))
     if count > useful:
         say(f"{counted(useful, 'job')} will do for {counted(len(plan.positions), 'case')}.")
         count = useful

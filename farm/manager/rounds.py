@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from farm.backends import make_backend
 from farm.errors import FarmError, say
-from farm.manager.followers import ensure_successor, start_final
+from farm.manager.followers import awaitable_jobs, ensure_successor, start_final
 from farm.manager.launching import Round, start_round
 from farm.manager.looking import Observer
 from farm.manager.request import Request
@@ -19,7 +19,7 @@ from farm.store.planning import Plan, plan_due
 from farm.store.state import State
 from farm.store.submissions import Submission, read_submissions
 
-_SILENCE_PAUSES = (2, 5, 15, 30, 60, 60, 60)  # seconds; within resubmit_script.sh's ten minutes
+_SILENCE_PATIENCE = 300.0  # seconds; well within resubmit_script.sh's ten minutes
 
 
 def next_round(layout: Layout) -> None:
@@ -38,10 +38,9 @@ def next_round(layout: Layout) -> None:
 def _advance(layout: Layout, own: Submission) -> str | None:
     settings = Settings.from_dict(own.settings)
     backend, observer = make_backend(own.backend, layout, settings), Observer(layout, settings)
-    for pause in _SILENCE_PAUSES:
-        if not observer.look().census.silence:
-            break
-        time.sleep(pause)
+    give_up = time.monotonic() + _SILENCE_PATIENCE
+    while observer.look().census.silence and time.monotonic() < give_up:
+        time.sleep(20)
     with lease(layout.lease, "another submit"):
         state = observer.look()
         census = state.census
@@ -52,22 +51,24 @@ def _advance(layout: Layout, own: Submission) -> str | None:
         followers = {job.token for job in census.jobs_of("successor")}
         if any(s.token in followers and s.created > own.created for s in census.submissions):
             return None
-        if census.jobs_of("workers"):  # added after we were submitted
-            ensure_successor(backend, own, census, own.token)
+        if awaitable_jobs(census, own.backend):  # added after we were submitted
+            ensure_successor(backend, own, census)
             return None
         plan = plan_due(state, settings, untried=True) or Plan()
         if not (own.auto and plan.positions):
+            if census.jobs_of("workers"):
+                return "No job follows: workers of another back end still run. Resubmit when they have ended."
             start_final(backend, own, state)
             return why_finished(state, plan, settings) if own.auto else None
 
-    last = next(s for s in reversed(census.submissions) if s.role == "workers" and s.request)
+    last = next((s for s in reversed(census.submissions) if s.role == "workers" and s.request), own)
     idle_rounds = 0 if _advanced(state, last) else last.idle_rounds + 1
     if idle_rounds >= settings.case.max_stalls:
         return (
             f"--auto stops: in {counted(idle_rounds, 'round')} in a row, every worker retired or ended before its "
             "first case. See OUTPUT/ and `farm status`."
         )
-    round_ = Round(lambda state: plan_due(state, settings, untried=True), idle_rounds=idle_rounds, follows=own.token)
+    round_ = Round(lambda state: plan_due(state, settings, untried=True), idle_rounds=idle_rounds, automatic=True)
     start_round(layout, replace(Request(**last.request), auto=True, backend=last.backend), round_)
     return None
 
@@ -89,7 +90,7 @@ def why_finished(state: State, plan: Plan, settings: Settings) -> str:
         reasons.append(
             f"{counted(len(plan.stalled), 'case')} ({format_ids(plan.stalled)}) interrupted {settings.case.max_stalls} "
             "times in a row with no sign of progress (no new metric, no changed file); save checkpoints in "
-            "$FARM_CASE_DIR, or ask for more time"
+            f"{'$FARM_DIR/RUN$FARM_CASE_ID' if settings.case.lean else '$FARM_CASE_DIR'}, or ask for more time"
         )
     if failed := state.ids_in("failed"):
         reasons.append(f"{'' if reasons else 'only failures are left: '}{format_ids(failed)} failed")

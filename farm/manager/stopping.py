@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from farm.backends.census import cancel_jobs, take_census
 from farm.errors import FarmError, say, warn
+from farm.manager.followers import release_final
 from farm.manager.looking import Observer
 from farm.manager.meta_jobs import cancel_meta_jobs
 from farm.manager.selection import Ids, counted, format_ids, select
@@ -50,6 +51,7 @@ def kill(layout: Layout, settings: Settings, forget: bool = False) -> None:
     if marked and any(submission.backend == "slurm" for submission in census.submissions):
         _let_workers_stop(layout, census, patience)
     cancel_jobs(layout, census, census.jobs)
+    release_final(layout, census)
     if census.silence:
         raise FarmError(
             f"{census.silence[0]} Running workers will stop by themselves. If you know that the jobs have ended, "
@@ -107,6 +109,7 @@ def drain(layout: Layout) -> None:
     _stop_queue(layout, "drain")
     census = take_census(layout)
     cancel_jobs(layout, census, [job for job in census.jobs if job.state == "queued"], queued_only=True)
+    release_final(layout, census)
     if census.jobs:
         note(layout, "Stopped with `farm drain`.")
     say("Running cases will finish, and no other will start. `farm resubmit` goes on from there.")
@@ -120,6 +123,7 @@ def prune(layout: Layout) -> None:
         raise FarmError(census.silence[0])
     queued = [job for job in census.jobs if job.state == "queued"]
     cancel_jobs(layout, census, queued, queued_only=True)
+    release_final(layout, census)
     chain = " That ends --auto too." if set(queued) & set(census.jobs_of("successor")) else ""
     say(f"Dropped {counted(len(queued), 'queued job')}.{chain}")
 

@@ -1,6 +1,7 @@
 """submit and resubmit: which cases each of them runs."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from farm.errors import FarmError
@@ -31,6 +32,9 @@ def resubmit(
         raise FarmError(f"Cannot resubmit cases in the state {unknown.pop()!r}.")
     named = cases if cases is None or isinstance(cases, str) else list(cases)
 
+    if (cases is not None or states) and request.auto is None:  # a later round would run all the others
+        request = replace(request, auto=False)
+
     def unfinished(state: State) -> Plan:
         codes = [STATES.index(name) for name in states] or [INTERRUPTED, PENDING, FAILED]
         if named is None:
@@ -47,8 +51,7 @@ def _asked_for(state: State, positions: Iterable[int], only: bool = False) -> Pl
     plan.skip = []
     if not state.active:
         plan.since = state.batch.number + 1 if state.batch else 1
-    # A case that has failed before says nothing about the worker on which it fails again.
-    plan.tallies = {
-        state.catalog.ids[position]: Tally(forgiven=True) for position in positions_of(state.outcomes, FAILED)
-    }
+    # Retries and stalls count anew. A case that has failed before says nothing about the next worker it fails on.
+    for code, tally in ((INTERRUPTED, Tally()), (FAILED, Tally(forgiven=True))):
+        plan.tallies |= {state.catalog.ids[position]: tally for position in positions_of(state.outcomes, code)}
     return plan

@@ -76,6 +76,11 @@ class Batch:
     def ids(self) -> "array[int]":
         return array("I", read_listed(self.directory / "entries"))[::ENTRY_WIDTH]
 
+    def tallies(self, ids: set[int]) -> dict[int, int]:
+        entries = array("I", read_listed(self.directory / "entries"))
+        pairs = zip(self.ids, entries[ENTRY_WIDTH - 1 :: ENTRY_WIDTH], strict=True)
+        return {case_id: tally for case_id, tally in pairs if tally and case_id in ids}
+
     def unclaimed(self, positions: list[int]) -> "array[int]":
         """The ids from each lane's position on."""
         lanes, ids = self.header.lanes, array("I")

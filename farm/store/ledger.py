@@ -42,6 +42,13 @@ class LedgerWriter:
             os.fsync(self._descriptor)
             self._dirty, self._synced = False, time.monotonic()
 
+    def try_flush(self, sync: bool = False) -> bool:
+        try:
+            self.flush(sync)
+        except OSError:
+            return False
+        return True
+
     def join(self, batch: int) -> None:
         """Must be on disk before the first claim, or a claimed case could be taken for nobody's."""
         self.add(f"J {batch}\n")

@@ -4,7 +4,6 @@ import json
 import math
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from farm.store.attempt import Report
@@ -118,22 +117,3 @@ def summarise(layout: Layout, attempts: list[Record]) -> Summary:
         else:
             summary.merge(record.extra)
     return summary
-
-
-def made_progress(layout: Layout, record: Record) -> bool:
-    """Whether the attempt reported a metric or changed a file in the case's directory."""
-    return any(read_reports(layout, record)) or _changed_since(layout.case_directory(record.id), record.started)
-
-
-def _changed_since(directory: Path, started: float) -> bool:
-    for parent, folders, files in os.walk(directory):
-        if parent == str(directory):  # farm and W&B write these whatever the case does
-            folders[:] = [name for name in folders if name not in ("wandb", "comet")]
-            files = [name for name in files if name not in ("params.json", "wandb-config.yaml")]
-        for name in files:
-            try:
-                if os.lstat(f"{parent}/{name}").st_mtime >= started - 0.02:  # file times come from a coarser clock
-                    return True
-            except OSError:
-                continue
-    return False

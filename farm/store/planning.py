@@ -9,7 +9,7 @@ from farm.settings import Settings
 from farm.store.batches import ENTRY_WIDTH, Batch, Header, lanes_for, newest_batch, publish
 from farm.store.history import History
 from farm.store.layout import Layout
-from farm.store.outputs import made_progress
+from farm.store.progress import made_progress
 from farm.store.records import DONE, FAILED, INTERRUPTED, PENDING, Tally, usual_seconds
 from farm.store.source import Source, frozen_source
 from farm.store.state import Census, State, positions_of
@@ -20,7 +20,7 @@ _DURATION_SAMPLE = 200
 @dataclass
 class Plan:
     positions: list[int] = field(default_factory=list)  # in the catalog, in the order to run
-    tallies: dict[int, Tally] = field(default_factory=dict)  # by id; any other case starts afresh
+    tallies: dict[int, Tally] = field(default_factory=dict)  # by id; any other case keeps what it was queued with
     stalled: list[int] = field(default_factory=list)  # ids left out for making no progress
     workers: int | None = None  # these three default to the last batch's
     since: int | None = None
@@ -101,6 +101,7 @@ def _entries(state: State, plan: Plan) -> "array[int]":
     ids = array("I", map(catalog.ids.__getitem__, plan.positions))
     generations = array("I", map(catalog.generations.__getitem__, plan.positions))
     attempts, displaced, tallies = array("I", [1]) * count, array("I", [0]) * count, array("I", [0]) * count
+    carried = state.batch.tallies(set(state.queued)) if state.batch and state.queued else {}
     for index, case_id in enumerate(ids if history.workers else ()):
         if not history.codes[case_id]:
             continue
@@ -108,7 +109,7 @@ def _entries(state: State, plan: Plan) -> "array[int]":
             displaced[index] = history.generations[case_id]
         else:
             attempts[index] = history.latest(case_id).attempt + 1
-            tallies[index] = plan.tallies.get(case_id, Tally()).pack()
+            tallies[index] = plan.tallies[case_id].pack() if case_id in plan.tallies else carried.get(case_id, 0)
     entries = array("I", bytes(4 * ENTRY_WIDTH * count))
     for column, values in enumerate((ids, array("I", plan.positions), generations, attempts, displaced, tallies)):
         entries[column::ENTRY_WIDTH] = values
@@ -176,7 +177,8 @@ def plan_due(state: State, settings: Settings, untried: bool = False) -> Plan | 
             record = history.latest(case_id)
             tally = Tally.unpack(record.tally)
             if code == INTERRUPTED:
-                tally = tally._replace(stalls=0 if made_progress(state.layout, record) else tally.stalls + 1)
+                advanced = made_progress(state.layout, history.attempts(case_id))
+                tally = tally._replace(stalls=0 if advanced else tally.stalls + 1)
                 if tally.stalls >= settings.case.max_stalls:
                     stalled.append(case_id)
                     continue

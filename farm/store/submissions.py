@@ -53,15 +53,15 @@ def new_token() -> str:
     return f"{int(time.time() * 1000):011x}{nonce(4)}"
 
 
-def record_submission(layout: Layout, submission: Submission) -> Submission:
-    import getpass
+def own_user() -> str:
+    """By number, since $USER can be somebody else's and a container's user may have no name."""
+    return str(os.getuid())
 
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        user = str(os.getuid())
+
+def record_submission(layout: Layout, submission: Submission) -> Submission:
     layout.submissions.mkdir(exist_ok=True)
-    submission = replace(submission, created=time.time(), user=user, host=os.uname().nodename, home=_home(layout))
+    host = os.uname().nodename
+    submission = replace(submission, created=time.time(), user=own_user(), host=host, home=_home(layout))
     write_atomically(layout.submissions / f"{submission.token}.json", json.dumps(asdict(submission)).encode())
     return submission
 

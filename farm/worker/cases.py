@@ -103,8 +103,8 @@ class Cases:
         if pruned:
             return self._end_unstarted(attempt, record, "pruned", STOPPED_EARLY, pruned)
         self._ledger.add(record.encode_start())
-        self._ledger.flush()
         try:
+            self._ledger.flush()
             launch = self._prepare(attempt)
             feed = self.recorder.open(attempt)
             launch.env.update(feed.env)

@@ -1,12 +1,12 @@
 """A worker's side of the queue: claiming cases, giving them back, and queueing what has become due."""
 
-import random
 import time
 from collections import deque
 
 from farm.errors import FarmError
 from farm.store import hints
 from farm.store.batches import Batch, Entry, newest_number
+from farm.store.cursor import Cursor, claim
 from farm.store.ledger import LedgerWriter
 from farm.worker.job import JobContext
 
@@ -20,7 +20,7 @@ class Claims:
     def __init__(self, job: JobContext, ledger: LedgerWriter) -> None:
         self._job, self._layout, self._ledger = job, job.layout, ledger
         self.batch: Batch | None = None
-        self._lanes: list[int] = []  # that may have cases left
+        self._lanes: dict[int, Cursor] = {}  # that may have cases left
         self._held: deque[Entry] = deque()
         self._at_once = 1
         self._holding = False
@@ -52,28 +52,25 @@ class Claims:
         if self._held and self.batch:
             while self._held:
                 self._ledger.release(self._held.popleft().id, self.batch.number)
-            self._ledger.flush(sync=True)
-            self.hint_due()
+            self.mark_due()
         self._at_once = 1
         self._hold(False)
 
-    def hint_due(self) -> None:
+    def mark_due(self) -> None:
         """The ledger has something for `plan_due`."""
+        self._ledger.try_flush(sync=True)
         hints.leave_hint(self._layout, hints.DUE, self._job.name)
 
     def _claim(self) -> bool:
-        while self.batch and self._lanes:
-            lane, header = self._lanes[-1], self.batch.header
-            sharers = max(1, header.workers // header.lanes)
-            positions = self.batch.cursors[lane].claim(self._job.name, self._at_once, sharers)
-            if positions:
-                self._held.extend(self.batch.entry(lane, position) for position in positions)
-                self._hold(len(positions) > 1)
-                return True
-            self._closed = positions is None
-            self._lanes = [] if self._closed else self._lanes[:-1]
-        self._hold(False)
-        return False
+        if self.batch is None or not self._lanes:
+            return False
+        header = self.batch.header
+        claimed = claim(self._lanes, self._job.name, self._at_once, max(1, header.workers // header.lanes))
+        self._closed = claimed is None
+        lane, positions = claimed or (0, range(0))
+        self._held.extend(self.batch.entry(lane, position) for position in positions)
+        self._hold(len(positions) > 1)
+        return bool(positions)
 
     def _hold(self, holding: bool) -> None:
         if holding != self._holding:
@@ -86,7 +83,7 @@ class Claims:
             return False
         self.batch = Batch(self._layout, number)
         self._ledger.join(number)
-        self._lanes = random.SystemRandom().sample(range(self.batch.header.lanes), self.batch.header.lanes)
+        self._lanes = dict(enumerate(self.batch.cursors))
         self._closed, self._idle_since = False, None
         return True
 

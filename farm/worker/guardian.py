@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from farm.backends.processes import adopt_orphans, children, marked, send, start_time, with_descendants
+from farm.backends.steps import signal_steps, sruns_among
 from farm.errors import FarmError, say
 from farm.store.farm_log import note
 from farm.store.hints import DUE, HOLDING, PLANNING, leave_hint, remove_hint
@@ -80,6 +81,7 @@ def kill_all(worker: str, spare: set[int]) -> None:
         found |= {pid for pid, name in marked(MARK).items() if name == worker}
         if not (living := [pid for pid in found if start_time(pid) and _ours(pid)]):
             return
+        signal_steps(sruns_among(living), signal.SIGKILL)
         send(living, signal.SIGKILL)
         time.sleep(0.01)
 

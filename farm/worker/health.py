@@ -19,33 +19,43 @@ class Health:
     def __init__(self, layout: Layout, settings: Settings, worker: str) -> None:
         self._layout, self._worker = layout, worker
         self._limit, self._quick = settings.case.failure_streak, settings.case.failure_seconds
-        self._only_quick_failures = True
         self._looked = 0.0
+        # Attempts are numbered as they start, since with several slots quick failures are always the first to end.
+        self._count = 0
+        self._numbers: dict[int, int] = {}  # by id, of those that run
+        self._failures: dict[int, Record] = {}
+        self._streaks: dict[int, int] = {}  # from each end of a streak to its other end
         self.streak: list[Record] = []
 
-    def add(self, record: Record) -> str | None:
-        """The reason to retire, if this attempt gives one."""
-        if record.state in ("done", "pruned"):
-            self._only_quick_failures = False
-            self.streak.clear()
-            return None
+    def started(self, record: Record) -> None:
         tally = Tally.unpack(record.tally)
-        if record.state != "failed" or tally.forgiven or tally.failures:  # it has failed before, perhaps elsewhere
-            return None
-        self.streak.append(record)
-        self._only_quick_failures &= (record.duration or 0) < self._quick
-        if not 0 < self._limit <= len(self.streak):
-            return None
-        if self._only_quick_failures:
-            return f"its first {self._limit} cases all failed within {self._quick:g} s"
-        if len(self.streak) == self._limit or time.monotonic() - self._looked > _LOOK_SECONDS:
-            self._looked = time.monotonic()
-            if self._others_succeed():
-                return f"{len(self.streak)} cases in a row failed on it while other workers succeeded"
-        return None
+        if not (tally.forgiven or tally.failures):  # else it has failed before, perhaps elsewhere
+            self._numbers[record.id] = self._count
+            self._count += 1
 
-    def _others_succeed(self) -> bool:
-        first, balance, any_done = self.streak[0], 0, False
+    def ended(self, record: Record) -> str | None:
+        """The reason to retire, if this attempt gives one. `streak` then holds the failures behind it."""
+        number = self._numbers.pop(record.id, None)
+        if number is None or record.state != "failed" or not self._limit:
+            return None
+        self._failures[number] = record
+        first, last = self._streaks.pop(number - 1, number), self._streaks.pop(number + 1, number)
+        self._streaks[first], self._streaks[last] = last, first
+        if (length := last - first + 1) < self._limit:
+            return None
+        why = None
+        if not first and all((self._failures[n].duration or 0) < self._quick for n in range(self._limit)):
+            why = f"its first {self._limit} cases all failed within {self._quick:g} s"
+        elif length == self._limit or time.monotonic() - self._looked > _LOOK_SECONDS:
+            self._looked = time.monotonic()
+            if self._others_succeed(self._failures[first]):
+                why = f"{length} cases in a row failed on it while other workers succeeded"
+        if why:
+            self.streak = [self._failures[n] for n in range(first, last + 1)]
+        return why
+
+    def _others_succeed(self, first: Record) -> bool:
+        balance, any_done = 0, False
         for worker in set(names_in(self._layout.ledger)) - {self._worker}:
             record, left = self._latest(worker)
             if record is None:

@@ -30,6 +30,7 @@ _SLOW_TICKS = 2  # between looks at the shared queue and at memory
 _BUSY_PAUSE = 0.02
 _SETTLE = 0.1
 _DISK_PATIENCE = 30.0
+_EXIT_STATUSES = {CANCELLED: 128 + signal.SIGTERM, WORKER_LOST: 128 + signal.SIGKILL, RETIRED: 1, "error": 2}
 
 
 class Worker:
@@ -79,27 +80,31 @@ class Worker:
             self._loop()
         except BaseException as error:
             kill_all(self._job.name, spare=set())
-            self._flush()
+            self.claims.mark_due()
             self.ledger.leave("error", str(error))
-            self.claims.hint_due()
             raise
         reason, why = self._leaving or ("finished", "")
         self.claims.give_back()
-        self._flush(sync=True)
+        self._flush_patiently()
         spare = 0.0 if reason == WORKER_LOST else 3.0 if self._stopping else 60.0
         self._cases.close(max(0.0, min(spare, self._job.deadline - time.time() - 1)))
         kill_all(self._job.name, spare=set())
         self.ledger.leave(reason, why)
-        return {CANCELLED: 128 + signal.SIGTERM, WORKER_LOST: 128 + signal.SIGKILL, RETIRED: 1}.get(reason, 0)
+        return _EXIT_STATUSES.get(reason, 0)
 
     def _loop(self) -> None:
         next_tick = time.monotonic() + TICK
         while True:
             self._heed_stops()
-            self._fill_slots()
+            try:
+                self._fill_slots()
+            except OSError as error:  # a full disk, say; the other slots' cases may still end well
+                self._leaving = "error", str(error)
+                self.claims.give_back()
+                note(self._job.layout, f"Worker {self._job.name} starts no more cases: {error}")
             if not self._runs and (self._leaving or not self.claims.expecting):
                 return
-            self._flush()
+            self.ledger.try_flush()
             self._wait(next_tick)
             self._heed_stops()
             self._reap()
@@ -107,17 +112,11 @@ class Worker:
                 self._tick()
                 next_tick = time.monotonic() + TICK
 
-    def _flush(self, sync: bool = False) -> None:
+    def _flush_patiently(self) -> None:
         """A full disk often has room again soon, and results that are not written are lost."""
-        give_up = math.inf
-        while True:
-            try:
-                return self.ledger.flush(sync)
-            except OSError:
-                give_up = min(give_up, time.monotonic() + _DISK_PATIENCE)
-                if time.monotonic() > give_up or self._signals:
-                    raise
-                time.sleep(0.5)
+        give_up = time.monotonic() + _DISK_PATIENCE
+        while not self.ledger.try_flush(sync=True) and time.monotonic() < give_up and not self._signals:
+            time.sleep(0.5)
 
     def _fill_slots(self) -> None:
         while len(self._runs) < self._case.slots and not (self._leaving or self._signals):
@@ -129,13 +128,14 @@ class Worker:
                 self._leaving = TIME_LIMIT, "too little time was left for another case"
             else:
                 if self.claims.is_empty():
-                    self._flush()
+                    self.ledger.flush()
                 if (entry := self.claims.take(self._pace.recent())) is None or self.claims.batch is None:
                     self._next_claim = time.monotonic() + (0.2 if self.claims.expecting else _SLOW_TICKS * TICK)
                     return
                 slot = next(slot for slot in range(self._case.slots) if slot not in self._runs)
                 self._started += 1
                 started = self._cases.start(self.claims.batch, entry, slot)
+                self._health.started(started.record if isinstance(started, Run) else started)
                 if isinstance(started, Run):
                     self._runs[slot] = started
                 else:
@@ -217,23 +217,18 @@ class Worker:
         self._next_claim = 0.0
         if self.watch:
             self.watch(record)
-        if why := self._health.add(record):
+        if why := self._health.ended(record):
             self._retire(why)
         elif record.state == "interrupted":
-            self._mark_due()
+            self.claims.mark_due()
         elif record.state == "failed" and Tally.unpack(record.tally).failures < self._case.retries:
             self.budget += not self.watch
-            self._mark_due()
-
-    def _mark_due(self) -> None:
-        self._flush(sync=True)
-        self.claims.hint_due()
+            self.claims.mark_due()
 
     def _retire(self, why: str) -> None:
         for record in self._health.streak:
             self.ledger.release(record.id, record.batch)
-        self._health.streak.clear()
-        self._mark_due()
+        self.claims.mark_due()
         self.claims.give_back()
         if not self._leaving:
             self._leaving = RETIRED, why
@@ -253,7 +248,7 @@ class Worker:
                     run.sample_memory(self._trees)
         if slow:
             self._heed_user()
-        self._flush()
+        self.ledger.try_flush()
         self._cases.tick()
 
     def _heed_user(self) -> None:

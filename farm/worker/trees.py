@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import signal
 from collections.abc import Callable
 
 from farm.backends.processes import adopt_orphans, group_of, marked, send, start_time, variable, with_descendants
+from farm.backends.steps import signal_steps, sruns_among
 from farm.worker.guardian import MARK
 
 
@@ -32,8 +34,12 @@ class Trees:
         return leader not in self._known() and _group_lives(leader)
 
     def signal(self, case_id: int, leader: int, ended: bool, number: int) -> None:
-        outside = [pid for pid in self.members(case_id, leader, ended) if group_of(pid) != leader]
-        send([-leader, *outside], number)
+        members = self.members(case_id, leader, ended)
+        signal_steps(sruns := sruns_among(members), number)
+        if sruns and number != signal.SIGKILL:
+            send(members - sruns, number)
+        else:
+            send([-leader, *(pid for pid in members if group_of(pid) != leader)], number)
 
     def _orphans(self) -> list[int]:
         assert self._children is not None

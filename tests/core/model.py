@@ -89,7 +89,7 @@ class World:
             patch.setattr(os, "close", lambda descriptor: (self.descriptors.discard(descriptor), close(descriptor)))
             patch.setattr(os, "fsync", lambda descriptor: None)
             patch.setattr(time, "sleep", lambda seconds: self.step())
-            patch.setattr(random, "SystemRandom", lambda: self.random)
+            patch.setattr(random, "choice", self.random.choice)
             yield
         for descriptor in self.descriptors:
             close(descriptor)
@@ -168,5 +168,5 @@ class World:
         if state == "done":
             self.done[entry.id, entry.generation] = command
         elif state == "interrupted":
-            claims.hint_due()
+            claims.mark_due()
             claims.give_back()

@@ -161,3 +161,22 @@ def test_ctrl_c_in_wait_leaves_the_farm_running(project):
     assert shell.wait() != 0
     (farm / "go").touch()
     farm("wait")
+
+
+def test_quick_failures_between_good_cases_do_not_retire_a_worker_with_slots(project):
+    farm = project.make([GATED, "false"] * 7)
+    farm("submit", 1, "--slots", 8)
+    until(lambda: farm.counts() == {"running": 7, "failed": 7})
+    assert "retires" not in (farm / "farm.log").read_text()
+
+
+def test_a_slot_that_cannot_start_a_case_lets_the_others_finish(project, small_disk):
+    fills = "until [ -e ../RUN1/started ]; do sleep 0.05; done; for n in $(seq 400); do true > ../../junk$n; done; true"
+    (project / "rows").write_text(f"touch started; until [ -e {project / 'go'} ]; do sleep 0.05; done\n{fills}\ntrue\n")
+    project("init", "disk/para", "--table", "rows")
+    farm = project.enter("disk/para")
+    farm("submit", 1, "--slots", 2)
+    until(lambda: "starts no more cases" in (farm / "farm.log").read_text())
+    (project / "go").touch()
+    farm("wait", code=1)
+    assert farm.states()[1] == "done"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.backends.contract import GATED
 from tests.harness import until
 
 SHORT = "[job]\nmin_seconds = 1\n"
@@ -26,9 +27,16 @@ def test_auto_carries_a_long_case_through_rounds_and_then_runs_final_once(projec
 
 
 def test_auto_gives_up_on_a_case_that_never_advances(project):
-    farm = project.make(["sleep 600"], "--time", "0:05", settings=SHORT + "[case]\nmax_stalls = 2")
-    farm("submit", 1, "--auto", "--wait", code=1)
-    assert [(case["state"], case["attempts"]) for case in farm.cases()] == [("interrupted", 2)]
+    rows = [
+        "sleep 600",
+        """echo '{"epoch": 1, "loss": '$RANDOM'}' >> $FARM_METRICS; sleep 600""",
+        """echo '{"loss": 1}' >> $FARM_METRICS; sleep 600""",
+        """echo '{"epoch": '$FARM_ATTEMPT'}' >> $FARM_METRICS; [ $FARM_ATTEMPT = 3 ] || sleep 600""",
+    ]
+    farm = project.make(rows, "--time", "0:06", settings=SHORT + "[case]\nmax_stalls = 1")
+    farm("submit", 1, "--slots", 4, "--auto", "--wait", code=1)
+    assert [case["attempts"] for case in farm.cases()] == [1, 2, 2, 3]
+    assert farm.counts() == {"interrupted": 3, "done": 1}
     assert "no sign of progress" in (farm / "farm.log").read_text()
 
 
@@ -101,3 +109,35 @@ def test_the_configured_signal_reaches_the_whole_tree_and_kill_follows_the_grace
 def test_an_unknown_signal_is_refused_before_any_job_starts(project):
     farm = project.make(["true"], settings='[case]\nsignal = "STAHP"')
     assert "STAHP" in farm("submit", 1, code=2).stderr
+
+
+def test_resubmit_undoes_a_drain(project):
+    farm = project.make([GATED])
+    (farm / "final.sh").write_text(FINAL)
+    farm("submit", 1, "--auto")
+    until((farm / "RUN1/started").exists)
+    farm("drain")
+    farm("resubmit")
+    (farm / "go").touch()
+    farm("wait")
+    assert (farm / "final.out").read_text() == "ran\n"
+
+
+def test_a_successor_that_is_still_ending_does_not_count_as_the_next(project):
+    farm = project.make(["test -e ../fixed"])
+    (farm / "final.sh").write_text(FINAL)
+    (farm / "resubmit_script.sh").write_text("#!/bin/bash\nautojob.run\nuntil [ -e final.out ]; do sleep 0.1; done\n")
+    farm("submit", 1, "--auto")
+    until(lambda: "--auto stops" in (farm / "farm.log").read_text())
+    (farm / "fixed").touch()
+    farm("resubmit", "--wait")
+    assert (farm / "final.out").read_text() == "ran\n"
+
+
+def test_named_cases_do_not_inherit_auto(project):
+    farm = project.make([GATED, "true", "true"])
+    farm("submit", 1, "--auto")
+    until((farm / "RUN1/started").exists)
+    farm("kill")
+    farm("resubmit", "--cases", 3, "--wait", code=1)
+    assert farm.states() == {1: "interrupted", 2: "pending", 3: "done"}

@@ -44,10 +44,10 @@ def test_each_attempt_records_why_it_ended(project):
 
 def test_a_case_gets_its_variables_and_the_submitters(project):
     farm = project.make(["true", "env -0 > env"])
-    farm("submit", 1, "--wait", env={"MINE": "a b\nc"})
+    farm("submit", 1, "--wait", env={"FARM_MINE": "a b\nc", "FARM_PARAMS": "of an outer case"})
     env = dict(item.split("=", 1) for item in (farm / "RUN2/env").read_text().split("\0") if item)
     assert (env["FARM_DIR"], env["FARM_CASE_DIR"]) == (str(farm.path), str(farm / "RUN2"))
-    assert (env["FARM_CASE_ID"], env["FARM_ATTEMPT"], env["MINE"]) == ("2", "1", "a b\nc")
+    assert (env["FARM_CASE_ID"], env["FARM_ATTEMPT"], env["FARM_MINE"]) == ("2", "1", "a b\nc")
     assert "FARM_PARAMS" not in env
 
 
@@ -270,3 +270,13 @@ def test_hundreds_of_slots(project):
     (farm / "job_script.sh").write_text("#!/bin/bash\n#SBATCH -t 5\nulimit -Sn 1024\ntask.run\n")
     farm("submit", 1, "--slots", 300, "--wait")
     assert farm.counts() == {"done": 300}
+
+
+def test_one_job_for_each_case_of_rows_added_while_others_run(project):
+    farm = project.make([GATED] * 2)
+    farm("submit", -1)
+    until(lambda: farm.counts() == {"running": 2})
+    (farm / "table.dat").write_text(f"{GATED}\n" * 4)
+    assert "2 jobs for 2 cases" in farm("submit", -1).stderr
+    (farm / "go").touch()
+    farm("wait")

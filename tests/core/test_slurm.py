@@ -128,7 +128,9 @@ def test_an_interrupted_submit_leaves_no_job_untracked(cluster, number):
     assert [case["attempts"] for case in farm.cases()] == [1, 1]
 
 
-@pytest.mark.parametrize("squeue", ["echo 'slurm_load_jobs error: Socket timed out' >&2; exit 1", "exec sleep 600"])
+@pytest.mark.parametrize(
+    "squeue", ["echo 'slurm_load_jobs error: Socket timed out' >&2; exit 1", "exec sleep 600", "echo Eh?"]
+)
 def test_a_silent_squeue_means_unknown_and_never_dead(cluster, squeue):
     farm = cluster.make([GATED])
     farm("submit", 1)
@@ -152,3 +154,48 @@ def test_a_script_given_to_sbatch_by_hand_is_tracked(cluster):
     (farm / "go").touch()
     farm("wait")
     assert [case["attempts"] for case in farm.cases()] == [1] * 3
+
+
+def test_the_table_may_shrink_while_sbatch_runs(cluster):
+    farm = cluster.make(["true"] * 3)
+    farm("submit", 1, "--wait", env=wrap(farm, "sbatch", 'echo true > table.dat; exec $REAL "$@"'))
+    assert farm.counts() == {"done": 1}
+
+
+def test_a_case_under_srun_gets_the_signal_and_its_grace(cluster):
+    farm = cluster.make(["srun -n1 bash ../saves.sh; echo not reached"])
+    (farm / "saves.sh").write_text(SAVES)
+    farm("submit", 1)
+    until((farm / "RUN1/started").exists)
+    farm("kill")
+    assert (farm / "RUN1/saved").exists()
+    assert farm.states() == {1: "interrupted"}
+
+
+def test_jobs_are_found_whatever_the_environment_calls_the_user(cluster):
+    farm = cluster.make([GATED])
+    farm.env.update(LOGNAME="nobody", USER="nobody", SQUEUE_PARTITION="other")
+    farm("submit", 1)
+    until((farm / "RUN1/started").exists)
+    assert farm.counts() == {"running": 1}
+
+
+def test_a_successor_does_not_spin_behind_a_worker_of_another_back_end(cluster):
+    farm = cluster.make([GATED, "true"])
+    farm("submit", 1, "--backend", "local")
+    until((farm / "RUN1/started").exists)
+    farm("submit", 1, "--auto")
+    until(lambda: "another back end" in (farm / "farm.log").read_text())
+    assert len(list(farm.path.glob(".farm/submissions/*.json"))) == 3
+
+
+def test_a_final_job_that_was_dropped_is_still_owed(cluster):
+    farm = cluster.make(["true"])
+    (farm / "final.sh").write_text("#!/bin/bash\n#SBATCH --hold\n")
+    farm("submit", 1)
+    until(lambda: [job["role"] for job in farm.jobs()] == ["final"])
+    farm("prune")
+    (farm / "final.sh").write_text("#!/bin/bash\necho ran >> final.out\n")
+    for _ in range(2):
+        farm("resubmit", "--wait")
+    assert (farm / "final.out").read_text() == "ran\n"
