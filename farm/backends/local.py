@@ -10,7 +10,7 @@ import signal
 from collections.abc import Sequence
 
 from farm.backends.base import Backend
-from farm.backends.directives import read_script
+from farm.backends.directives import options, read_script
 from farm.backends.interpreter import equip, python_command
 from farm.backends.processes import marked, send, start_time, usable_cores
 from farm.errors import FarmError, warn
@@ -19,6 +19,7 @@ from farm.store.layout import Layout
 from farm.store.submissions import Job, Submission
 
 MARK = "FARM_JOB"  # every process of a job inherits it
+_HONOURED = ("time", "gres", "gpus", "gpus-per-node", "gpus-per-task", "cpus-per-task", "ntasks")
 
 
 class Events:
@@ -42,13 +43,13 @@ class Events:
 class LocalBackend(Backend):
     def describe(self, submission: Submission) -> str:
         script = read_script(self.layout.root / submission.script).rstrip()
-        return (
-            f"# {submission.script}\n{script}\n\n# is run {submission.count} times here, as\nbash {submission.script}\n"
-        )
+        return f"# {submission.script}\n{script}\n\n# is run here, once for each job, as\nbash {submission.script}\n"
 
     def check(self, submission: Submission) -> None:
         if submission.count > (cores := usable_cores()):
             warn(f"{submission.count} workers on a machine with {cores} cores.")
+        if idle := [name for name in options(submission.request.get("sbatch_args", ())) if name not in _HONOURED]:
+            warn(f"the local back end has no use for --{', --'.join(idle)}.")
 
     def start(self, submission: Submission, env: dict[str, str], after: Sequence[Job] = ()) -> str:
         import subprocess

@@ -1,6 +1,7 @@
 """The `farm` command. Each subcommand is a module, loaded only when it is called."""
 
 import os
+import select
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -78,6 +79,21 @@ class _Commands(click.Group):
 
                 sys.exit(forward(host, Path(ctx.params["directory"]), args))
         return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> object:
+        """click would exit 1 for these two, which here means that the work failed."""
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:
+            (poller := select.poll()).register(sys.stdout, select.POLLERR)
+            if not poller.poll(0):  # some other pipe than the one to a `| head` that has seen enough
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(0)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in COMMANDS.items():

@@ -39,6 +39,7 @@ def request_from(words: Sequence[str], preload: str | None = None, **options: An
         if spelled == ["-auto"]:  # META's spelling
             options["auto"] = True
         elif name:
+            _refuse_typo(name)
             sbatch_args += spelled
         elif workers is None and re.fullmatch(r"-?\d+", spelled[0]):
             workers = int(spelled[0])
@@ -46,6 +47,16 @@ def request_from(words: Sequence[str], preload: str | None = None, **options: An
             raise FarmError(f"Unexpected argument {spelled[0]!r}. Give the number of workers, then options for sbatch.")
     modules = None if preload is None else [name.strip() for name in preload.split(",") if name.strip()]
     return Request(workers, preload=modules, sbatch_args=sbatch_args, **options)
+
+
+def _refuse_typo(name: str) -> None:
+    """--dryrun must not go to sbatch, or be passed over, and start the jobs."""
+    from difflib import get_close_matches
+
+    context = click.get_current_context(silent=True)
+    ours = [option[2:] for parameter in (context.command.params if context else ()) for option in parameter.opts]
+    if close := get_close_matches(name, ours, 1, 0.75):
+        raise FarmError(f"There is no option --{name}. Did you mean --{close[0]}?")
 
 
 def conclude(submitted: "Submitted", wait: bool, dry_run: bool) -> None:

@@ -17,6 +17,7 @@ from farm.errors import FarmError, say, warn
 from farm.manager.selection import counted
 from farm.settings import Settings, load_settings
 from farm.settings.profiles import site_reference
+from farm.settings.values import parse_duration
 from farm.store.identity import create_identity
 from farm.store.layout import Layout
 from farm.store.table import parse_table, read_table_bytes
@@ -107,7 +108,8 @@ def _refuse_to_overwrite(layout: Layout, directory: Path, names: list[str]) -> N
     if layout.root.exists() and not layout.root.is_dir():
         raise FarmError(f"{directory} exists and is not a directory. Choose another name.")
     if present := [name for name in (".farm", *names) if os.path.lexists(layout.root / name)]:
-        raise FarmError(f"{directory} already holds {present[0]}, and init never overwrites. Choose another name.")
+        what = "is a farm already" if present[0] == ".farm" else f"already holds {present[0]}"
+        raise FarmError(f"{directory} {what}, and init never overwrites. Choose another name.")
 
 
 def _template_files(name: str | None) -> dict[str, bytes]:
@@ -121,14 +123,17 @@ def _template_files(name: str | None) -> dict[str, bytes]:
 
 def _job_script(script: str, settings: Settings) -> str:
     job = settings.job
-    if job.time:
-        parse_time(job.time)
+    time = job.time
+    if time and re.search("[a-z]$", time) and (seconds := parse_duration(time)):  # "3h", as in farm.toml
+        time = f"{int(seconds // 3600)}:{int(seconds // 60 % 60):02}:{int(seconds % 60):02}"
+    if time:
+        parse_time(time)
     if job.gpus and not re.fullmatch(r"([\w.+-]+:)?\d+(\.\d+)?", job.gpus):
         raise FarmError(f"--gpus {job.gpus}: give a number, or a type and a number such as a100:2.")
     if job.account and not re.fullmatch(r"[\w.@+-]+", job.account):
         raise FarmError(f"--account {job.account!r}: an account's name has no spaces or quotes.")
     gres = f"gpu:{job.gpus}" if job.gpus not in (None, "0") else None
-    for option, value in (("time", job.time), ("account", job.account), ("gres", gres)):
+    for option, value in (("time", time), ("account", job.account), ("gres", gres)):
         if value:
             script = re.sub(rf"(?m)^#?#SBATCH --{option}=.*\n", "", script)
             script = re.sub(r"(?m)^(?=# To switch|#SBATCH)", f"#SBATCH --{option}={value.strip()}\n", script, count=1)
@@ -145,11 +150,16 @@ def _settings_file(text: str, recipe: Recipe) -> str:
 
 
 def _count_rows(data: bytes, path: Path | None) -> int:
+    if path and path.suffix.lower() in (".yaml", ".yml"):
+        raise FarmError(f"{path} looks like a sweep, and --table takes one command a line. Use --sweep.")
     table = parse_table(data, name=str(path or "table.dat"))
     if not table.commands:
         raise FarmError(f"{path} has no rows. Write one command on each line.")
     if table.note:
         warn(table.note)
+    scripts = re.findall(r"(?<!\S)(?![/$~-])[\w./-]+\.(?:py|sh|jl|R|m)(?!\S)", os.fsdecode(table.commands[0][:4000]))
+    if scripts and os.path.exists(scripts[0]) and not table.commands[0].startswith(b"cd "):
+        warn(f'rows run in their own directories, where {scripts[0]} is not. Write "$FARM_PROJECT"/{scripts[0]}.')
     return len(table.commands)
 
 

@@ -54,7 +54,8 @@ def _faults(text: str, overrides: dict[str, str], root: Path) -> Iterator[tuple[
         yield "error", f"a word processor has changed a dash or a space here. Write #SBATCH{plain.rstrip()}"
     elif spaced := re.search(r"(--[\w-]+)(?:\s+=\s*|=\s+)([^\s-]\S*)", " ".join(words)):
         if not any(" " in word for word in words):
-            yield "error", f"SLURM allows no space around `=`. Write {spaced[1]}={spaced[2]}"
+            value = "VALUE, spelled out, since it expands no variable" if "$" in spaced[2] else spaced[2]
+            yield "error", f"SLURM allows no space around `=`. Write {spaced[1]}={value}"
     else:
         for option, value, _ in split_options(words):
             yield from _faults_of_option(option, value, option in overrides, root)

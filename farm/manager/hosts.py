@@ -6,10 +6,12 @@ from pathlib import Path
 
 from farm.errors import FarmError, warn
 from farm.manager.place import Place, open_place
+from farm.manager.reminders import remember_host
 from farm.site.project import is_farm
 from farm.site.remote import Remote, expandable, run_there
 from farm.site.ssh import SshTransport
 from farm.site.transport import Transport
+from farm.store.layout import Layout
 
 _PODS = ("kubernetes", "runai")
 # Commands that only look, or stop work, must not change the code under running cases.
@@ -54,6 +56,8 @@ def forward(host: str, directory: Path, args: Sequence[str]) -> int:
     if args[0] in _NEED_FILES:
         remote.push()
     code = remote.run(args, tty)
+    if args[0] in ("submit", "resubmit") and code != 2 and "--dry-run" not in args:
+        remember_host(Layout(directory), host)
     if args[0] in _CHANGE_TABLE:
         try:
             remote.refresh_table()

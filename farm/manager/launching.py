@@ -14,6 +14,7 @@ from farm.manager.looking import Observer, refresh_exports
 from farm.manager.meta_habits import after_queueing
 from farm.manager.meta_jobs import refuse_while_meta_runs
 from farm.manager.publishing import before_submit, project_of
+from farm.manager.reminders import reminders
 from farm.manager.request import ONE_JOB_PER_CASE, Request, available_jobs, cost, job_count, prepare
 from farm.manager.selection import counted, format_ids
 from farm.manager.waiting import succeeded
@@ -24,7 +25,7 @@ from farm.store.files import lease
 from farm.store.hints import clear_hints
 from farm.store.layout import Layout
 from farm.store.planning import Plan, commit, plan_for, refuse_if_purged
-from farm.store.records import STATES
+from farm.store.records import FAILED, INTERRUPTED, STATES
 from farm.store.source import Source
 from farm.store.state import State
 from farm.store.submissions import Submission, read_submissions
@@ -45,6 +46,7 @@ class Round:
     choose: Callable[[State], Plan | None]
     fresh: bool = False
     top_up: bool = False  # the number of workers asked for includes those that live
+    leaves_retries: bool = False
     idle_rounds: int = 0
     automatic: bool = False  # started by a successor
 
@@ -91,8 +93,10 @@ def start_round(layout: Layout, request: Request, round_: Round, dry_run: bool =
         submission = replace(submission, site=site, batch=number, idle_rounds=round_.idle_rounds)
         submitted = _launch(backend, submission, observer, state, plan, round_)
         if submitted.jobs:
-            say(cost(submitted.jobs, needs))
+            say(cost(submitted.jobs, needs, submission.auto))
         _follow_up(backend, submission, observer)
+    if round_.leaves_retries and (left := state.codes.count(FAILED) + state.codes.count(INTERRUPTED)):
+        say(f"That leaves out {counted(left, 'failed or interrupted case')}, which `farm resubmit` runs.")
     return submitted
 
 
@@ -105,6 +109,8 @@ def _going_on(state: State) -> Plan | None:
 def _report(source: Source, state: State) -> None:
     if not source.catalog.count:
         raise FarmError(f"{state.layout.table} has no rows. Write one command on each line.")
+    for reminder in reminders(state.layout):
+        warn(reminder)
     if source.note:
         warn(source.note)
     if changed := source.changes.changed:
@@ -174,6 +180,6 @@ def _preview(backend: Backend, submission: Submission, needs: Resources, plan: P
         return Submitted()
     site = prepare_submission(backend.layout, backend.settings, project_of(backend.layout), True)
     cases, text = len(plan.positions), backend.describe(replace(submission, site=site))
-    price = cost(submission.count, needs) + (" That is for each round of --auto." if submission.auto else "")
+    price = cost(submission.count, needs, submission.auto)
     summary = f"# {counted(submission.count, 'job')} for {counted(cases, 'case')} on {submission.backend}. {price}\n"
     return Submitted(submission.count, cases, preview=text + summary)

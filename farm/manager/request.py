@@ -98,9 +98,9 @@ def job_count(backend: Backend, submission: Submission, state: State, plan: Plan
     return int(count)
 
 
-def cost(jobs: int, needs: Resources) -> str:
+def cost(jobs: int, needs: Resources, auto: bool) -> str:
     if needs.seconds is None:
         return "The jobs have no time limit of their own."
     hours = jobs * needs.seconds / 3600
     cpu, gpu = (f"{round(hours * each, 2):,.12g}" for each in (needs.cpus, needs.gpus))
-    return f"At most {cpu} CPU-hours and {gpu} GPU-hours."
+    return f"At most {cpu} CPU-hours and {gpu} GPU-hours{' in each round of --auto' * auto}."

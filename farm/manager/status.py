@@ -17,6 +17,7 @@ from farm.manager.meta_jobs import meta_warnings
 from farm.manager.missing import CASES_CHECKED, missing_metric
 from farm.manager.publishing import dashboard_url
 from farm.manager.reading import hider
+from farm.manager.reminders import reminders
 from farm.manager.selection import counted, format_ids
 from farm.store.outputs import TAIL_BYTES
 from farm.store.records import DONE, EXIT, FAILED, INTERRUPTED, SIGNAL, WORKER_LOST, Record
@@ -131,7 +132,7 @@ def _warnings(observer: Observer, state: State) -> list[str]:
             f"The records of {counted(len(state.missing), 'worker')} are missing from .farm/ledger, so cases that "
             "they ran show as pending. Was the scratch space purged?"
         )
-    warnings += meta_warnings(state.layout)
+    warnings += meta_warnings(state.layout) + reminders(state.layout)
     if not state.batch and observer.source.note:
         warnings.append(observer.source.note)
     if changed := observer.source.changes.changed:

@@ -22,7 +22,7 @@ def submit(layout: Layout, request: Request, fresh: bool = False, dry_run: bool 
             raise FarmError("Jobs of this farm are still live. Stop them with `farm kill` before starting afresh.")
         return _asked_for(state, positions_of(state.outcomes, PENDING))
 
-    return start_round(layout, request, Round(untried, fresh), dry_run)
+    return start_round(layout, request, Round(untried, fresh, leaves_retries=not request.auto), dry_run)
 
 
 def resubmit(

@@ -20,11 +20,8 @@ _PICKLES = ("pytorch_model*.bin", "pytorch_model*.json", "consolidated*")
 
 def fetch(repo: str, kind: Kind | None = None, revision: str | None = None, everything: bool = False) -> Path:
     """Download into the hub's cache what is not there yet. With no `kind`, a model comes before a data set."""
-    try:
-        import httpx2
-        from huggingface_hub import HfApi, errors, snapshot_download
-    except ImportError:
-        raise FarmError("fetching needs huggingface_hub; install it with: pip install 'sweep-farm[train]'") from None
+    import httpx2
+    from huggingface_hub import HfApi, errors, snapshot_download
 
     if not _NAME.fullmatch(repo):
         raise FarmError(f"{repo!r} is not a name on the hub; those look like HuggingFaceTB/SmolLM2-135M-Instruct")

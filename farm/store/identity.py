@@ -51,8 +51,10 @@ def find_farm(directory: str | os.PathLike[str]) -> Layout:
     if not layout.root.is_dir():
         raise FarmError(f"{directory}: no such directory. Make a farm with `farm init DIR`.")
     if read_identity(layout) is None and not layout.table.exists():
+        near = [*(parent for parent in layout.root.parents if os.path.exists(parent / ".farm/farm.json"))]
+        near += sorted(path.parents[1] for path in layout.root.glob("*/.farm/farm.json"))
+        remedy = f"Did you mean {os.path.relpath(near[0])}?" if near else "Make one with `farm init DIR`."
         raise FarmError(
-            f"{layout.root} is not a farm: it has no table.dat. Enter one, name it with `farm -C DIR`, "
-            "or make one with `farm init DIR`."
+            f"{layout.root} is not a farm: it has no table.dat. {remedy} Enter it, or name it with `farm -C DIR`."
         )
     return layout

@@ -10,6 +10,7 @@ from farm.worker.launch import Exit
 
 _OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|std::bad_alloc|oom[-_ ]kill|Cannot allocate memory", re.I)
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FAREWELL = re.compile(r"wandb:(?! ERROR)|COMET (INFO|WARNING)|srun: error: \S+ tasks? ")  # follows the real error
 _LAST_LINES = 12
 _LONGEST_LINE = 300
 
@@ -38,6 +39,7 @@ def record_status(record: Record, status: str | None) -> None:
 
 def explain_failure(record: Record, tail: str, oom_killed: bool) -> None:
     lines = [line for part in re.split(r"[\r\n]", tail) if (line := _TERMINAL_CODES.sub("", part).strip())]
+    lines = [line for line in lines if not _FAREWELL.match(line)] or lines
     if lines:
         record.extra["line"] = lines[-1][:_LONGEST_LINE]
     # torchrun ends with a long report, so for a program's own words we look further up.

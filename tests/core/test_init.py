@@ -49,6 +49,7 @@ def test_resources_go_into_the_job_script_and_the_dry_run_prices_them(project):
         (["--table", "absent"], "absent"),
         (["--sweep", "bad.yaml"], "line"),
         (["--table", "empty", "--sweep", "bad.yaml"], "not both"),
+        (["--table", "bad.yaml"], "--sweep"),
         (["--count", 3], "--sweep"),
         (["--time", "soon"], "soon"),
         (["--gpus", "1\nrm -rf"], "gpus"),
@@ -69,6 +70,8 @@ def test_bad_input_makes_no_farm(project, args, message):
         (["submit", -2], "1 or more"),
         (["submit"], "how many"),
         (["submit", "many"], "many"),
+        (["submit", 1, "--dryrun"], "Did you mean --dry-run?"),
+        (["submit", 1, "--wiat"], "Did you mean --wait?"),
         (["resubmit"], "how many"),
         (["resubmit", 1, "--cases", "9"], "no case 9"),
         (["resubmit", 1, "--cases", "a-b"], "3,7-9"),
@@ -105,3 +108,30 @@ def test_an_option_that_sbatch_refuses_leaves_the_farm_as_it_was(cluster):
     assert farm.status()["cases"]["pending"] == 1
     assert sorted(os.listdir(farm.path)) == [".farm", *FIVE]
     assert not (farm / ".farm/batches").exists()
+
+
+def test_slips_get_a_hint(project):
+    (project / "fit.py").touch()
+    (project / "rows").write_text("python fit.py\n")
+    assert '"$FARM_PROJECT"/fit.py' in project("init", "para", "--table", "rows", "--time", "90m").stderr
+    assert "#SBATCH --time=1:30:00\n" in (project / "para/job_script.sh").read_text()
+    assert "Did you mean para?" in project("status", code=2).stderr
+    (project / "para/RUN1").mkdir()
+    assert "Did you mean para?" in project("-C", "para/RUN1", "status", code=2).stderr
+
+
+def test_an_edited_sweep_is_pointed_out_until_it_is_expanded(project):
+    (project / "s.yaml").write_text("command: [echo, '${args}']\nmethod: grid\nparameters: {a: {values: [1]}}\n")
+    project("init", "para", "--sweep", "s.yaml")
+    farm = project.enter("para")
+    assert farm.status()["warnings"] == []
+    (farm / "sweep.yaml").write_text((project / "s.yaml").read_text().replace("[1]", "[1, 2]"))
+    assert "farm expand" in farm.status()["warnings"][0]
+    assert "farm expand" in farm("submit", 1, "--dry-run").stderr
+    farm("expand")
+    assert farm.status()["warnings"] == []
+
+
+def test_piping_into_head_is_no_failure(project):
+    farm = project.make(["true"] * 5000)
+    assert farm.run("bash", "-o", "pipefail", "-c", "farm cases --json | head -c 1").stdout == "["

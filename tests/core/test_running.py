@@ -280,3 +280,11 @@ def test_one_job_for_each_case_of_rows_added_while_others_run(project):
     assert "2 jobs for 2 cases" in farm("submit", -1).stderr
     (farm / "go").touch()
     farm("wait")
+
+
+def test_a_crash_is_not_hidden_behind_what_wandb_prints_as_it_leaves(project):
+    farm = project.make(["""python -c 'import wandb; wandb.init(); raise ValueError("bad batch size")'"""] * 2)
+    farm("submit", 1, "--slots", 2, "--wait", code=1)
+    assert [(group["count"], group["line"]) for group in farm.status()["failures"]] == [
+        (2, "ValueError: bad batch size")
+    ]
