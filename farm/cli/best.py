@@ -47,15 +47,17 @@ def command(
 
     Exits 1 if no case can be ranked yet.
     """
+    from farm.manager.looking import sweep_of
     from farm.manager.ranking import NothingToRank, rank
-    from farm.manager.reading import hider, look_and_export, sweep_of
+    from farm.manager.reading import hider, look_and_export
     from farm.views.best import best_commands, best_lines, best_objects
     from farm.views.json_text import json_list
     from farm.views.results import hide_in
     from farm.views.text import Screen, plain, write_lines
 
     observer = observe()
-    state, sweep, hide, settings = look_and_export(observer), sweep_of(observer), hider(observer), observer.settings
+    state, sweep = look_and_export(observer), sweep_of(observer.layout)
+    hide, settings = hider(observer), observer.settings
     if average is None and sweep and sweep.repeat_parameter:
         average = ""
     try:

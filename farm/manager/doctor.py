@@ -14,9 +14,9 @@ from farm.errors import FarmError
 from farm.manager.checks import script_findings, whole_node
 from farm.manager.disk_checks import check_file_count, check_file_system
 from farm.manager.findings import Finding
-from farm.manager.looking import Observer
+from farm.manager.looking import Observer, sweep_of
 from farm.manager.meta_jobs import meta_warnings
-from farm.manager.publishing import frozen_sweep, project_of, tracker_environment
+from farm.manager.publishing import project_of, tracker_environment
 from farm.manager.script_checks import is_metas
 from farm.manager.selection import counted
 from farm.settings import Settings, load_settings
@@ -143,7 +143,7 @@ def _wandb(layout: Layout, settings: Settings) -> Iterator[Finding]:
     from farm.tracking.destination import resolve, wandb_enabled
     from farm.tracking.service import Service, ServiceError
 
-    sweep, project = frozen_sweep(layout), project_of(layout)
+    sweep, project = sweep_of(layout), project_of(layout)
     account = find_account(tracker_environment(settings, project), project)
     if account.mode in ("offline", "disabled"):
         yield Finding("note", "W&B", f"{account.mode}, as WANDB_MODE or W&B's settings ask")

@@ -1,5 +1,7 @@
 """Reads a farm's state without changing anything but the disposable snapshot."""
 
+from typing import TYPE_CHECKING
+
 from farm.backends.census import take_census
 from farm.settings import Settings
 from farm.store.adoption import META, meta_records
@@ -9,6 +11,9 @@ from farm.store.layout import Layout
 from farm.store.planning import observe
 from farm.store.source import Source, frozen_source, read_source
 from farm.store.state import Census, State
+
+if TYPE_CHECKING:
+    from farm.sweep import Sweep
 
 
 class Observer:
@@ -48,9 +53,18 @@ class Observer:
         return self.source_for(self._batch)
 
 
+def sweep_of(layout: Layout) -> "Sweep | None":
+    """As it was last expanded. A plain table is spared the imports."""
+    if not (layout.state / "sweep.yaml").exists():
+        return None
+    from farm.sweep.frozen import frozen_sweep
+
+    return frozen_sweep(layout)
+
+
 def refresh_exports(state: State) -> None:
     """Bring study.log and the trials' rows up to date, since a worker can be killed before it has."""
-    if state.layout.sweep.exists():
+    if (state.layout.state / "sweep.yaml").exists():
         from farm.manager import sweeps
 
         sweeps.refresh_exports(state.layout, idle=not state.active)

@@ -6,8 +6,7 @@ from typing import Any
 
 from farm.errors import FarmError
 from farm.manager.cases import case_of
-from farm.manager.looking import Observer
-from farm.manager.reading import sweep_of
+from farm.manager.looking import Observer, sweep_of
 from farm.manager.selection import format_ids
 from farm.store.records import DONE
 from farm.store.state import State, positions_of
@@ -27,7 +26,7 @@ def missing_metric(observer: Observer, state: State) -> list[str]:
     if names and all(_is_number(case.metrics.get(name)) for case in cases for name in names):
         return []
     try:
-        sweep = sweep_of(observer)
+        sweep = sweep_of(observer.layout)
     except FarmError as error:
         return [str(error)]
     from farm.search.missing import missing_objective

@@ -4,21 +4,18 @@ import ast
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from farm.errors import FarmError, say, warn
+from farm.manager.looking import sweep_of
 from farm.settings import Settings
 from farm.store.identity import read_identity
 from farm.store.layout import Layout
 from farm.tracking.destination import record, recorded, wandb_enabled
 
-if TYPE_CHECKING:
-    from farm.sweep import Sweep
-
 
 def before_submit(layout: Layout, settings: Settings) -> None:
     """Create the sweep if the service answers, and say where it is or why it must wait."""
-    sweep = frozen_sweep(layout)
+    sweep = sweep_of(layout)
     project = project_of(layout)
     if sweep and sweep.program:
         _warn_of_own_sweep(project / sweep.program)
@@ -38,16 +35,6 @@ def before_submit(layout: Layout, settings: Settings) -> None:
 def dashboard_url(layout: Layout) -> str | None:
     destination = recorded(layout)
     return destination.url if destination else None
-
-
-def frozen_sweep(layout: Layout) -> "Sweep | None":
-    """The copy that made the rows, since the user may be half way through editing sweep.yaml."""
-    path = next((path for path in (layout.state / "sweep.yaml", layout.sweep) if path.exists()), None)
-    if path is None:
-        return None
-    from farm.sweep import load_sweep
-
-    return load_sweep(path)
 
 
 def project_of(layout: Layout) -> Path:

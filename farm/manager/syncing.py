@@ -8,7 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from farm.errors import FarmError, say
-from farm.manager.publishing import frozen_sweep, project_of, tracker_environment
+from farm.manager.looking import sweep_of
+from farm.manager.publishing import project_of, tracker_environment
 from farm.manager.selection import format_ids
 from farm.settings import Settings
 from farm.site.dotenv import redactor
@@ -67,9 +68,7 @@ class Syncer:
             names = _wanted(settings)
         self._trackers: list[Tracker] = []
         if "wandb" in names:
-            self._trackers.append(
-                WandbTracker(layout, settings, frozen_sweep(layout), project, env, self._hide, limits)
-            )
+            self._trackers.append(WandbTracker(layout, settings, sweep_of(layout), project, env, self._hide, limits))
         if "comet" in names:
             self._trackers.append(CometTracker(layout, settings, env, limits))
 

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import IO, Any
 
 from farm.manager.cases import Hide, cases_of, hidden, hosts_of
-from farm.manager.looking import Observer
+from farm.manager.looking import Observer, sweep_of
 from farm.manager.query import Query, answer, cell_text
-from farm.manager.reading import hider, look_and_export, sweep_of
+from farm.manager.reading import hider, look_and_export
 from farm.manager.results import COUNT, MEMBERS, Results
 from farm.manager.selection import format_ids
 from farm.store.state import State
@@ -27,7 +27,7 @@ def show_results(stream: IO[str], observer: Observer, query: Query, form: str) -
         ids = state.ids_in(*set(query.states)) if query.states else None
         write_lines(stream, json_list(islice(case_objects(state, ids, hide), query.limit)))
         return
-    results = answer(state, sweep_of(observer), query)
+    results = answer(state, sweep_of(observer.layout), query)
     hide_in(results, hide)
     if form == "csv":
         write_csv(stream, results)

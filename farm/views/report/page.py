@@ -13,9 +13,9 @@ from typing import Any
 
 from farm.errors import FarmError
 from farm.manager.cases import Hide, hidden
-from farm.manager.looking import Observer
+from farm.manager.looking import Observer, sweep_of
 from farm.manager.ranking import Goal, objectives_for, one_objective
-from farm.manager.reading import hider, look_and_export, sweep_of
+from farm.manager.reading import hider, look_and_export
 from farm.manager.results import listed
 from farm.manager.selection import format_ids
 from farm.manager.status import status_of
@@ -56,7 +56,7 @@ def _is_ours(path: Path) -> bool:
 
 
 def report_page(observer: Observer, metric: str | None, goal: Goal | None) -> bytes:
-    state, sweep, hide = look_and_export(observer), sweep_of(observer), hider(observer)
+    state, sweep, hide = look_and_export(observer), sweep_of(observer.layout), hider(observer)
     first = one_objective(sweep, metric, goal)
     objectives = (first, *(o for o in objectives_for(sweep, (), ()) if o.name != first.name)) if first else ()
     status, table, shifts = status_of(observer, state), CaseTable(state, objectives, hide), shifts_of(state)
