@@ -177,9 +177,8 @@ def sweep(options: argparse.Namespace) -> None:
     def sweep_seconds(*init: str, plain: bool) -> float:
         with table(0) as place:
             values = {"a": {"values": list(range(100))}, "b": {"values": list(range(options.cases // 100))}}
-            report = """echo '{"loss": 1}' >> "$FARM_METRICS" """
-            spec = {"method": "grid", "metric": {"name": "loss"}, "parameters": values}
-            (place / "sweep.yaml").write_text(json.dumps(spec | {"command": ["bash", "-c", report, "${args}"]}))
+            spec = {"method": "grid", "parameters": values}
+            (place / "sweep.yaml").write_text(json.dumps(spec | {"command": ["true", "${args}"]}))
             run(FARM, "init", "swept", "--sweep", "sweep.yaml", *init, cwd=place)
             run(FARM, "init", "plain", "--table", "swept/table.dat", *init, cwd=place)
             return run(FARM, "submit", 2, "--wait", cwd=place / ("plain" if plain else "swept"))[0]

@@ -2,7 +2,6 @@
 
 hartmann   farm's TPE against plain Optuna's and against random search, with 8 workers each
 stopping   a training sweep with and without hyperband (needs scikit-learn, for its digits)
-overhead   a grid of no-op commands against a plain table of the same commands
 """
 
 import argparse
@@ -125,26 +124,8 @@ def stopping(runs: int) -> None:
         )
 
 
-def overhead(runs: int) -> None:
-    grid = {name: {"min": 1, "max": 100} for name in "ab"}
-    Path("grid.yaml").write_text(yaml.safe_dump({"method": "grid", "command": ["true", "${args}"], "parameters": grid}))
-    for options in (["--lean"], []):
-        pairs = []
-        for run in range(runs):
-            sweep, table = f"sweep{run}{len(options)}", f"table{run}{len(options)}"
-            farm("init", sweep, "--sweep", "grid.yaml", *options)
-            farm("init", table, "--table", f"{sweep}/table.dat", *options)
-            pairs.append((submit(sweep, 2), submit(table, 2)))
-            assert Path(sweep, "study.log").read_bytes().count(b'"case"') == 10_000
-        ratio = statistics.median(first / second for first, second in pairs)
-        seconds = [statistics.median(column) for column in zip(*pairs, strict=True)]
-        print(
-            f"10,000 cases, 2 workers {' '.join(options):6}: {ratio:.2f}x ({seconds[0]:.1f} s and {seconds[1]:.1f} s)"
-        )
-
-
 def main() -> None:
-    benchmarks = {"hartmann": (hartmann, 10), "stopping": (stopping, 3), "overhead": (overhead, 3)}
+    benchmarks = {"hartmann": (hartmann, 10), "stopping": (stopping, 3)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("--runs", type=int, help="seeds or repetitions")

@@ -62,6 +62,18 @@ def write_durably(path: Path, data: bytes) -> None:
         os.close(descriptor)
 
 
+def overwrite(path: str, data: bytes) -> None:
+    """For a file that is reused for each case. ext4 writes a file out at once if it has been emptied and filled."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+    try:
+        rest = data
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        os.ftruncate(descriptor, len(data))
+    finally:
+        os.close(descriptor)
+
+
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     """Readers see the old content or the new. Another node may see a replaced file cut to its old length."""
     draft = path.with_name(f".{path.name}.{nonce()}")

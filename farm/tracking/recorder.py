@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from farm.errors import warn
 from farm.store.attempt import Attempt
+from farm.store.files import overwrite
 from farm.store.layout import Layout
 from farm.tracking.account import find_account
 from farm.tracking.connection import Connection
@@ -155,5 +156,5 @@ def _write_parameters(path: str, params: Mapping[str, Any]) -> None:
     import yaml  # not JSON, whose 1e-05 W&B would read as text
 
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    with open(path, "w", encoding="ascii") as file:
-        yaml.dump({name: {"value": value} for name, value in params.items()}, file, dumper, sort_keys=False)
+    wrapped = {name: {"value": value} for name, value in params.items()}
+    overwrite(path, yaml.dump(wrapped, None, dumper, sort_keys=False).encode("ascii"))

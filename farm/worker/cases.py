@@ -15,6 +15,7 @@ from farm.site.environment import enter
 from farm.store.attempt import Attempt, Report
 from farm.store.batches import Batch, Entry
 from farm.store.farm_log import note
+from farm.store.files import overwrite
 from farm.store.identity import ensure_identity
 from farm.store.ledger import LedgerWriter
 from farm.store.outputs import METRICS, Summary, attempt_stem, encode_reports, log_tail, slot_output
@@ -149,8 +150,7 @@ class Cases:
                 os.mkdir(attempt.directory)
         if attempt.params is not None:
             path = f"{self._scratch}/params{attempt.slot}.json" if self._lean else f"{attempt.directory}/params.json"
-            with open(path, "wb", buffering=0) as file:
-                file.write(json.dumps(attempt.params).encode() + b"\n")
+            overwrite(path, json.dumps(attempt.params).encode() + b"\n")
             env["FARM_PARAMS"] = path
         log = self._outputs[attempt.slot] if self._lean else attempt.metrics_file.removesuffix("jsonl") + "log"
         return Launch(attempt.command, attempt.cwd, env, log)
