@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,6 +12,8 @@ from tests.harness import ROOT, Place, user_environment
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ["COMET_ERROR_TRACKING_ENABLE"] = "false"
 os.environ["SLURM_CONF"] = str(ROOT / "tests/no-cluster.conf")
+# A run in the background ignores Ctrl-C, and so would every command that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from farm.site.environment import enter
 
 _TASK_RUN = re.compile(r"""(?:\b(?:exec|srun|time|nohup)(?:[ \t]+-\S+)*[ \t]+)*(?:[^\s;&|()]*/)?\btask\.run\b["']?""")
 # Start-up files would put their own Python in front of the farm's. The prompt is set last, since scripts drop it.
-_SHELL = r"export PS1='(farm) \h:\w\$ '; command -v bash >/dev/null && exec bash --norc; exec sh"
+_SHELL = r"export PS1='(farm) \h:\W\$ '; command -v bash >/dev/null && exec bash --norc; exec sh"
 _BATCH_ONLY = (
     *("array", "chdir", "output", "error", "e", "input", "i", "open-mode", "signal", "requeue", "no-requeue", "export"),
     *("export-file", "wait", "W", "wait-all-nodes", "parsable", "hold", "get-user-env", "kill-on-invalid-dep"),

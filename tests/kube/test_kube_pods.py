@@ -105,7 +105,7 @@ def test_a_failing_script_is_reported_and_not_repeated(runai):
     farm("submit", 1, "--auto", "--wait", code=1)
     assert (farm / "starts").read_text() == "x\n"
     shown = farm("status")
-    assert "job_script.sh ended with status 3" in shown.stdout
+    assert "job_script.sh ended with status 3" in shown.stderr
     assert "no such module" in shown.stdout
 
 

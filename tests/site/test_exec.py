@@ -2,6 +2,7 @@ import contextlib
 import os
 import pty
 import subprocess
+import termios
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.site.beds import AWKWARD, PRINT_ARGS, alive, needs_lmod, until, write
 def type_into_shell(project, keys, *args):
     """What the terminal showed, and the exit code."""
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 200))
     command = ["setsid", "--wait", "--ctty", "farm", *args]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     process = subprocess.Popen(command, cwd=project.para, env=project.env, **streams)
