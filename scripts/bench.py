@@ -26,6 +26,7 @@ FARM = str(Path(sys.executable).with_name("farm"))
 ENV = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 ENV |= {"FARM_BACKEND": "local", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 ISOLATED = ["unshare", "-nu", "sh", "-c", 'ip link set lo up && hostname localhost && exec "$@"', "-"]
+PARALLEL = ["parallel", "-j2", "--joblog", "log", "-a", "rows"]
 HYPERQUEUE = """
 from hyperqueue import Job, LocalCluster
 from hyperqueue.cluster import WorkerConfig
@@ -82,11 +83,11 @@ def peers(options: argparse.Namespace) -> None:
         "farm": lambda: farm_seconds(count) / count,
     }
     if shutil.which("parallel"):
-        each["GNU parallel"] = lambda: peer_seconds(count, "parallel", "-j2", "--joblog", "log", "-a", "rows") / count
+        each["GNU parallel"] = lambda: peer_seconds(count // 5, *PARALLEL) / (count // 5)
     if not os.geteuid() and not subprocess.run([python, "-c", "import hyperqueue"], capture_output=True).returncode:
         each["HyperQueue"] = lambda: peer_seconds(count, *ISOLATED, str(python), "-c", HYPERQUEUE) / count
     if not os.geteuid() and (disbatch := python.with_name("disBatch")).exists():
-        few = count // 10
+        few = count // 200  # it mostly waits
         each["disBatch"] = lambda: peer_seconds(few, *ISOLATED, str(disbatch), "-s", "localhost:2", "rows") / few
     with contextlib.ExitStack() as stack:
         if not os.geteuid() and shutil.which("slurmctld"):
@@ -94,7 +95,7 @@ def peers(options: argparse.Namespace) -> None:
             cluster = Path(__file__).with_name("slurm-cluster")
             run(cluster, "start", directory, cwd=Path(directory))
             stack.callback(run, cluster, "stop", directory, cwd=Path(directory))
-            tasks, env = max(2, count // 100), ENV | {"SLURM_CONF": f"{directory}/slurm.conf"}
+            tasks, env = max(2, count // 200), ENV | {"SLURM_CONF": f"{directory}/slurm.conf"}
             array = (
                 f"sbatch --array=1-{tasks}%2 -o /dev/null --wrap true; while squeue -h | grep -q .; do sleep 0.2; done"
             )
