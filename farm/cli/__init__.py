@@ -55,6 +55,20 @@ COMMANDS = {
 _NAMES = [name for group in COMMANDS.values() for name in group]
 
 
+def _refuse_late_options(context: click.Context, args: list[str]) -> None:
+    """`farm submit 20 --host narval` must not start the work here."""
+    name, *words = args[: args.index("--")] if "--" in args else args
+    if name == "exec" and words and not words[0].startswith("-"):  # all are the program's
+        return
+    if any(word.partition("=")[0] == "--host" for word in words):
+        context.fail(f"--host goes before the command: `farm --host HOST {name} ...`.")
+    if "-C" in words and name not in ("submit", "resubmit", "exec", "shell"):  # where it is SLURM's --constraint
+        context.fail(f"-C goes before the command: `farm -C DIR {name} ...`.")
+    first = words[0] if words and name not in ("init", "pull", "fetch") and not words[0].isdigit() else ""
+    if first and os.path.exists(f"{first}/table.dat"):
+        context.fail(f"The farm is named before the command: `farm -C {first} {name} ...`.")
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return _NAMES
@@ -74,6 +88,7 @@ class _Commands(click.Group):
 
                 close = get_close_matches(args[0], _NAMES, 1)
                 ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+            _refuse_late_options(ctx, args)
             if host := ctx.params.get("host"):
                 from farm.cli.remote import forward
 

@@ -9,6 +9,8 @@ from farm.backends.directives import options, parse_time, read_script, resources
 from farm.errors import FarmError, warn
 from farm.manager.directive_checks import check_directives
 from farm.manager.findings import Finding, Level
+from farm.manager.looking import sweep_of
+from farm.manager.publishing import project_of
 from farm.manager.script_checks import (
     check_calls,
     check_saving,
@@ -56,6 +58,7 @@ def script_findings(layout: Layout, settings: Settings, args: list[str], auto: b
         yield Finding("warning", "PATH", f"{message} Run `module unload meta-farm`.")
     if is_edited(layout.case_script):
         yield from _case_script(layout.case_script)
+    yield from _program(layout, settings)
     # These are charged to the workers' account if they name none, and trouble with them must not hold the cases up.
     account = options([*script_args(script), *args]).get("account")
     inherited = [f"--account={account}"] if account else []
@@ -83,6 +86,15 @@ def _case_script(path: Path) -> Iterator[Finding]:
     if not reaches(script, "status.", path.parent):
         remedy = 'End it with: echo "$ID $STATUS" >> STATUSES/status.$METAJOB_ID'
         yield Finding("warning", path.name, f"it writes no status line, so every case will count as failed. {remedy}")
+
+
+def _program(layout: Layout, settings: Settings) -> Iterator[Finding]:
+    elsewhere = settings.container.image or settings.job.backend in ("kubernetes", "runai")
+    if not elsewhere and (sweep := sweep_of(layout)) and sweep.program:
+        from farm.sweep.program import missing_program
+
+        for message in missing_program(sweep, sweep.command({}), project_of(layout)):
+            yield Finding("warning", "sweep.yaml", message)
 
 
 def _time_limit(name: str, script: str, args: list[str], settings: Settings) -> Iterator[Finding]:

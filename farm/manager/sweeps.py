@@ -1,8 +1,6 @@
 """Turns a sweep file or a spreadsheet into a farm's rows, at `init` and again at `expand`."""
 
 import contextlib
-import re
-import shlex
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,6 +21,7 @@ from farm.sweep.document import Entry
 from farm.sweep.frozen import Extent, freeze, frozen_path, read_extent, write_extent
 from farm.sweep.growth import Growth
 from farm.sweep.placeholders import Placeholders
+from farm.sweep.program import missing_program
 from farm.sweep.sampling import case_count, new_seed
 from farm.sweep.sheet import Sheet, sweep_for_sheet
 from farm.sweep.table_rows import encode_row, numbered_rows, table_bytes
@@ -152,7 +151,7 @@ def _new_points(plan: SweepPlan, old_points: bytes, first: int, project: Path) -
     growth = Growth(sweep, plan.extent.count, plan.extent.seed, decode_points(old_points))
     for added, point in enumerate(growth.new_points(first), 1):
         if added == 1:
-            _check_program(sweep, point.command or sweep.command({}), project)
+            sweep.warnings.extend(missing_program(sweep, point.command or sweep.command({}), project))
         yield point
     if growth.reworded:
         sweep.warnings.append(
@@ -182,20 +181,6 @@ def _rows_left_out(points: bytes, table: bytes, tabled: int) -> Iterator[bytes]:
     for point in decode_points(points):
         if point.id > tabled and point.command and point.id not in present:
             yield encode_row(point.id, point.command)
-
-
-def _check_program(sweep: Sweep, row: str, project: Path) -> None:
-    try:
-        words = [word for word in shlex.split(row) if word != "/usr/bin/env" and not re.match(r"\w+=", word)]
-    except ValueError:
-        return
-    if sweep.sheet:
-        scripts = [word for word in words[:2] if word.endswith((".py", ".sh"))]
-    else:
-        scripts = [word for word in words if word == sweep.program and ":" not in word and "-m" not in words]
-    for name in scripts[:1]:
-        if "$" not in name and not (project / name).exists() and not shutil.which(name):
-            sweep.warnings.append(f"{name} is not in {project}, where the cases will run. It must be there by then.")
 
 
 def _is_sheet(path: Path) -> bool:

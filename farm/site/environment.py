@@ -104,6 +104,8 @@ def _checks(
         yield lambda: _python_script(settings, project, env)
         return
     yield lambda: runtimes.parse_mounts(container.mounts, project, env)
+    yield lambda: expand(wanted.conda or "", env, "env.conda")  # the environment itself may be in the image
+    yield lambda: expand(wanted.venv or "", env, "env.venv")
     yield lambda: runtimes.find_image(settings, project, env)
     if not wanted.compute_modules:  # one of which may provide the runtime
         yield lambda: runtimes.find_runtime(settings, project, env)

@@ -31,6 +31,7 @@ def run_there(transport: Transport, settings: Settings, farm: str, args: Sequenc
     missing = f"error: {transport.name} has no farm at %s; send it with `farm --host {transport.name} push`\n"
     script = (
         f'farm={farm}; [ -d "$farm" ] || {{ printf {shlex.quote(missing)} "$farm" >&2; exit 2; }}; '
+        f"export FARM_REACHED_AS={shlex.quote(transport.name)}; "
         f'cd "$farm" && {settings.remote.command} {shlex.join(args)}'
     )
     reads = tty or args[0] in ("exec", "shell", "clean", "cache", "run")  # or ssh would eat a script's input

@@ -1,5 +1,7 @@
 """`farm status` for people."""
 
+import os
+import shlex
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -45,7 +47,7 @@ def _verdict(status: Status) -> str:
     cases, jobs = status["cases"], status["jobs"]
     if status["active"]:
         return "waiting in the queue" if jobs["queued"] and not (jobs["running"] or cases["running"]) else "running"
-    if cases["pending"] == cases["total"]:
+    if cases["pending"] == cases["total"] and status["next"] != "farm resubmit":
         return "not started"
     if cases["pending"] or cases["interrupted"]:
         return "stopped, with work left"
@@ -115,6 +117,8 @@ def _advice(screen: Screen, status: Status) -> Iterator[str]:
         basis += f" and {size_text(suggestion['peak_memory'])}" * bool(memory)
         yield labelled(screen, "", screen.paint(f"({basis})", "dim"))
     commands = [f"farm logs {group['cases'][0]}" for group in status["failures"][:1]] + [status["next"]]
+    if host := os.environ.get("FARM_REACHED_AS"):  # typed without it, `resubmit` would start the work on the laptop
+        commands = [command.replace("farm", f"farm --host {shlex.quote(host)}", 1) for command in commands]
     yield labelled(screen, "Next", ", then ".join(screen.paint(command, "cyan") for command in commands))
 
 

@@ -79,6 +79,10 @@ def test_bad_input_makes_no_farm(project, args, message):
         (["logs", 9], "no case 9"),
         (["run", 0], "no case 0"),
         (["stauts"], "status"),
+        (["submit", 1, "--host", "narval"], "`farm --host HOST submit ...`"),
+        (["resubmit", "--host=narval"], "`farm --host HOST resubmit ...`"),
+        (["status", "-C", "."], "`farm -C DIR status ...`"),
+        (["submit", "../para", 1], "`farm -C ../para submit ...`"),
     ],
 )
 def test_bad_usage_leaves_the_farm_as_it_was(project, args, message):

@@ -135,6 +135,16 @@ def test_doctor_asks_slurm_and_goes_on_after_a_fault(cluster):
     assert "partition" in found["scheduler"]["message"] and "not logged in" in found["W&B"]["message"]
 
 
+def test_a_program_that_is_missing_is_named_until_it_is_there(project):
+    (project / "s.yaml").write_text("program: train.py\nmethod: grid\nparameters: {a: {values: [1]}}\n")
+    assert "train.py is not in" in project("init", "para", "--sweep", "s.yaml").stderr
+    farm = project.enter("para")
+    assert "train.py is not in" in farm("submit", 1, "--dry-run").stderr
+    assert doctor(farm)["sweep.yaml"]["level"] == "warning"
+    (project / "train.py").touch()
+    assert "sweep.yaml" not in doctor(farm)
+
+
 def test_doctor_outside_a_farm_checks_the_login(project):
     with StandIn() as service:
         found = doctor(project, env=service.env)

@@ -39,6 +39,7 @@ def test_modules_reach_cases_and_compute_modules_only_in_jobs(project):
         ('[env]\nvenv = "venv"', "venv is not a venv"),
         ('[env]\nvenv = "$NOWHERE/venv"', "$NOWHERE, which is not set"),
         ('[env]\nconda = "nope"', "no environment nope"),
+        ('[env]\nconda = "$NOWHERE"\n[container]\nimage = "docker://debian"', "$NOWHERE, which is not set"),
         ('[env]\nrequirements = "../rows"', "run `farm env build`"),
         ('[env]\nstage = ["nope.tar"]', "nope.tar does not exist"),
         ('[container]\nimage = "nope.sif"', "nope.sif does not exist"),

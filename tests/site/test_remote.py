@@ -21,7 +21,7 @@ def test_submit_there_and_read_the_results_here(project, host):
     write(project.root / ".env", "KEY=from-dotenv\n")
     project.init(ROW, ROW, settings='[wandb]\nenabled = true\nproject = "paper"')
     assert "send it with `farm --host narval push`" in host.farm("status", code=2).stderr
-    host.farm("submit", "1", "--wait")
+    assert "farm --host narval results" in host.farm("submit", "1", "--wait").stderr
     assert "submitted on narval" in project.farm("status", cwd=project.para).stdout
     assert json.loads(host.farm("status", "--json").stdout)["cases"]["done"] == 2
     assert (host.root / ".env").stat().st_mode & 0o777 == 0o600

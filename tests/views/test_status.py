@@ -58,7 +58,8 @@ def test_the_suggested_memory_covers_every_slot(project):
 def test_jobs_that_end_before_their_worker_show_their_last_words(project):
     farm = project.make(["true"])
     (farm / "job_script.sh").write_text("#!/bin/bash\necho no such module\nexit 3\ntask.run\n")
-    assert "no such module" in farm("submit", 1, "--wait", code=1).stderr
+    shown = farm("submit", 1, "--wait", code=1).stderr
+    assert "no such module" in shown and "para: stopped, with work left" in shown
 
 
 def gate(name):
