@@ -70,6 +70,10 @@ def peer_seconds(count: int, *command: str, env: dict[str, str] = ENV) -> float:
         return run(*command, cwd=place, env=env)[0]
 
 
+def workers_of(farm: Path) -> list[dict[str, int]]:
+    return [json.loads(path.read_text().partition("\n")[0][2:]) for path in farm.glob(".farm/ledger/*/records")]
+
+
 def medians(contestants: dict[str, Callable[[], float]], repeats: int) -> dict[str, float]:
     rounds = [{name: measure() for name, measure in contestants.items()} for _ in range(repeats)]
     return {name: median(times[name] for times in rounds) for name in contestants}
@@ -147,10 +151,13 @@ def calls(options: argparse.Namespace) -> None:
             run(FARM, "init", "para", "--table", "rows", "--lean", cwd=place)
             trace = ["strace", "-f", "-y", "-qq", "-e", "trace=%file,%desc", "-o", place / "trace"]
             run(*trace, FARM, "submit", 2, cwd=place / "para")
-            # Only the worker's and the shell's calls by path or descriptor; not a program's own start-up in the farm.
-            on_farm = re.compile(rf'^\d+ +(?!dup|fcntl|execve)\w+\((AT_FDCWD<[^>]*>, )?("|\d+<){place}/para')
-            made = sum(bool(on_farm.match(line)) for line in (place / "trace").read_text().splitlines())
-        print(f"file-system calls on the farm for a --lean {label} case: {made / count:.1f}")
+            # By descriptor, by absolute path or by relative path. Those left out never reach a file system.
+            target = rf'(AT_FDCWD<[^>]*>, )?("|\d+<){place}/para|AT_FDCWD<{place}/para[^>]*>, "[^/]'
+            on_farm = re.compile(rf"^(\d+) +(?!dup|fcntl|getcwd)\w+\((?:{target})", re.MULTILINE)
+            callers = [int(call[1]) for call in on_farm.finditer((place / "trace").read_text())]
+            workers = {about["pid"] for about in workers_of(place / "para")}
+        own = sum(pid in workers for pid in callers) / count
+        print(f"calls on the farm for a --lean {label} case: {len(callers) / count:.1f}, {own:.1f} by the worker")
 
 
 def footprint(options: argparse.Namespace) -> None:
@@ -160,8 +167,7 @@ def footprint(options: argparse.Namespace) -> None:
         while not (farm / "RUN1").exists():
             time.sleep(0.1)
         time.sleep(3)
-        about = json.loads(next(farm.glob(".farm/ledger/*/records")).read_text().splitlines()[0][2:])
-        worker = psutil.Process(about["pid"])
+        worker = psutil.Process(workers_of(farm)[0]["pid"])
         own, guardian = worker.memory_info().rss, psutil.Process(worker.ppid()).memory_full_info().uss
         print(f"a worker: {own / 2**20:.0f} MB, and its guardian {guardian / 2**20:.0f} MB more")
         commands = {

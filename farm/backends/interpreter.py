@@ -38,6 +38,11 @@ def job_path(layout: Layout, path: str) -> str:
     return ":".join(dict.fromkeys([str(layout.bin), *path.split(":"), os.path.dirname(sys.executable)]))
 
 
+def case_path(path: str) -> str:
+    """Cases need no `task.run`, and each of their commands would be looked for on the shared file system first."""
+    return ":".join(folder for folder in path.split(":") if not folder.endswith("/.farm/bin"))
+
+
 def equip(layout: Layout, token: str, env: dict[str, str]) -> dict[str, str]:
     """Make `task.run` and `autojob.run` ready, and return the environment in which a job finds them."""
     _install_commands(layout)

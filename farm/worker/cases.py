@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from farm.backends.interpreter import case_path
 from farm.errors import say
 from farm.incase import support_env
 from farm.settings.secrets import Redactor
@@ -46,6 +47,7 @@ class Cases:
         self.steering = Steering(layout, settings, ledger)
 
         env = environment.env | {"FARM_DIR": self._root, "FARM_SIGNAL": settings.case.signal, MARK: job.name}
+        env["PATH"] = case_path(env.get("PATH", os.defpath))
         if not job.on_slurm and "SLURM_TMPDIR" not in env:  # or a row's `cd $SLURM_TMPDIR` would lead home
             (scratch / "tmp").mkdir()
             env["SLURM_TMPDIR"] = str(scratch / "tmp")

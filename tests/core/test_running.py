@@ -288,3 +288,10 @@ def test_a_crash_is_not_hidden_behind_what_wandb_prints_as_it_leaves(project):
     assert [(group["count"], group["line"]) for group in farm.status()["failures"]] == [
         (2, "ValueError: bad batch size")
     ]
+
+
+def test_a_case_does_not_look_for_its_commands_in_the_farm(project):
+    farm = project.make(['echo "$PATH" > path'])
+    farm("submit", 1, "--wait")
+    folders = (farm / "RUN1/path").read_text().strip().split(":")
+    assert "/usr/bin" in folders and not any(folder.startswith(str(farm.path)) for folder in folders)
