@@ -18,7 +18,7 @@ from farm.sweep.sampling import draws
 STARTUP_TRIALS = 10
 _ASKS = 8  # for a point that is neither excluded nor taken
 _DRAWS = 200
-_FOCUS_FROM, _FOCUS = 0.6, 0.9  # a share of the budget; a share of the way to the best point, for the last trial
+_FOCUS_FROM, _FOCUS = 0.4, 0.9  # a share of the budget; a share of the way to the best point, for the last trial
 _PACKAGES = {"gp": "torch", "cmaes": "cmaes", "nevergrad": "nevergrad"}
 
 
