@@ -59,6 +59,12 @@ def table(count: int, row: str = "true") -> Iterator[Path]:
     os.sync()  # so that one run's files are not written out during the next
 
 
+def write_grid(place: Path, *sizes: int) -> None:
+    parameters = {name: {"values": list(range(size))} for name, size in zip("abc", sizes, strict=False)}
+    spec = {"method": "grid", "parameters": parameters, "command": ["true", "${args}"]}
+    (place / "sweep.yaml").write_text(json.dumps(spec))
+
+
 def farm_seconds(count: int, *init: str, workers: int = 2, row: str = "true") -> float:
     with table(count, row) as place:
         run(FARM, "init", "para", "--table", "rows", *init, cwd=place)
@@ -91,7 +97,7 @@ def peers(options: argparse.Namespace) -> None:
     if not os.geteuid() and not subprocess.run([python, "-c", "import hyperqueue"], capture_output=True).returncode:
         each["HyperQueue"] = lambda: peer_seconds(count, *ISOLATED, str(python), "-c", HYPERQUEUE) / count
     if not os.geteuid() and (disbatch := python.with_name("disBatch")).exists():
-        few = count // 200  # it mostly waits
+        few = count // 200  # it looks at a task once a second
         each["disBatch"] = lambda: peer_seconds(few, *ISOLATED, str(disbatch), "-s", "localhost:2", "rows") / few
     with contextlib.ExitStack() as stack:
         if not os.geteuid() and shutil.which("slurmctld"):
@@ -145,6 +151,16 @@ def large(options: argparse.Namespace) -> None:
         print(f"files and directories left by 32 workers: {sum(1 for _ in farm.rglob('*'))}")
 
 
+def grid(options: argparse.Namespace) -> None:
+    with table(0) as place:
+        write_grid(place, 100, 100, options.cases // 100)
+        found = {"init": run(FARM, "init", "para", "--sweep", "sweep.yaml", "--lean", cwd=place)}
+        found["submit"] = run(FARM, "submit", 2, cwd=place / "para")
+        run(FARM, "kill", cwd=place / "para")
+    for name, (seconds, memory) in found.items():
+        print(f"{name} of a grid of {100 * options.cases:,} cases: {seconds:.2f} s, {memory:.0f} MB")
+
+
 def calls(options: argparse.Namespace) -> None:
     for label, count, row in (("no-op", options.cases, "true"), ("50 ms", options.cases // 10, "sleep 0.05")):
         with table(count, row) as place:
@@ -183,9 +199,7 @@ def footprint(options: argparse.Namespace) -> None:
 def sweep(options: argparse.Namespace) -> None:
     def sweep_seconds(*init: str, plain: bool) -> float:
         with table(0) as place:
-            values = {"a": {"values": list(range(100))}, "b": {"values": list(range(options.cases // 100))}}
-            spec = {"method": "grid", "parameters": values}
-            (place / "sweep.yaml").write_text(json.dumps(spec | {"command": ["true", "${args}"]}))
+            write_grid(place, 100, options.cases // 100)
             run(FARM, "init", "swept", "--sweep", "sweep.yaml", *init, cwd=place)
             run(FARM, "init", "plain", "--table", "swept/table.dat", *init, cwd=place)
             return run(FARM, "submit", 2, "--wait", cwd=place / ("plain" if plain else "swept"))[0]
@@ -197,7 +211,7 @@ def sweep(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, parallel, scale, large, calls, footprint, sweep)}
+    parts = {part.__name__: part for part in (peers, parallel, scale, large, grid, calls, footprint, sweep)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--cases", type=int, default=10_000, help="the large farms have 100 times as many")

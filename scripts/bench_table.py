@@ -23,7 +23,7 @@ def seconds(work: Callable[[], object]) -> float:
 def main() -> None:
     plain = b"".join(b"./sim --seed %d --lr 0.001\n" % row for row in range(ROWS))
     numbered = b"".join(b"%d %s" % pair for pair in enumerate(plain.splitlines(keepends=True), 1))
-    known, _ = match(parse_table(plain), (), None, 1)
+    known, _ = match(parse_table(plain), b"", None, 1)
     work: dict[str, Callable[[], object]] = {
         "split into lines": plain.splitlines,
         "parse, unnumbered": partial(parse_table, plain),
@@ -31,7 +31,7 @@ def main() -> None:
         "parse, numbered, UTF-16 and CRLF": partial(
             parse_table, numbered.decode().replace("\n", "\r\n").encode("utf-16")
         ),
-        "match after an insertion": partial(match, parse_table(b"new\n" + plain), (), known, 2),
+        "match after an insertion": partial(match, parse_table(b"new\n" + plain), b"", known, 2),
     }
     times = {name: seconds(step) for name, step in work.items()}
     for name, taken in times.items():

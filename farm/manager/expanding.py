@@ -38,7 +38,7 @@ def _queue(observer: Observer, seen: State, added: range) -> bool:
         if state.batch is None or state.batch.header.stopped:
             return None
         new = [position for case_id in added if (position := state.catalog.position(case_id)) is not None]
-        return plan_for(state, carry_over(state).positions + new)
+        return plan_for(state, [*carry_over(state).positions, *new])
 
     if not (seen.live_workers or seen.census.jobs_of("workers")):
         return False

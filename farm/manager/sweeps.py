@@ -14,7 +14,7 @@ from farm.settings.text import read_text
 from farm.store.batches import newest_batch
 from farm.store.files import purged
 from farm.store.layout import Layout
-from farm.store.points import Point, decode_points, encode_points, read_point_bytes
+from farm.store.points import Point, decode_points, encode_points, highest_id, read_point_bytes
 from farm.sweep import Sweep, load_sweep
 from farm.sweep.cells import SHEET_SUFFIXES
 from farm.sweep.document import Entry
@@ -170,9 +170,8 @@ def _new_points(plan: SweepPlan, old_points: bytes, first: int, project: Path) -
 
 def _first_free_id(layout: Layout, points: bytes, table: bytes) -> int:
     batch = newest_batch(layout)
-    last_point = next(decode_points(points[points.rfind(b"\n", 0, -1) + 1 :]), Point(0, "", None))
     in_table = max((case_id for case_id, _ in numbered_rows(table)), default=0)
-    return max(last_point.id, in_table, batch.catalog.highest_id if batch else 0) + 1
+    return max(highest_id(points), in_table, batch.catalog.highest_id if batch else 0) + 1
 
 
 def _rows_left_out(points: bytes, table: bytes, tabled: int) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from farm.store.catalog import Catalog, IndexedFile, RowReader
 from farm.store.cursor import START, Cursor
-from farm.store.files import names_in, publish_directory, read_listed
+from farm.store.files import Content, names_in, publish_directory, read_listed
 from farm.store.layout import Layout
 from farm.store.table import Numbering
 
@@ -107,7 +107,7 @@ def publish(
     layout: Layout, number: int, header: Header, entries: "array[int]", catalog: Catalog | None, first_for: str = ""
 ) -> bool:
     """False if somebody else has published this number. The worker `first_for` has claimed the first entry already."""
-    files = {"batch.json": json.dumps(asdict(header)).encode(), "entries": entries.tobytes()}
+    files: dict[str, Content] = {"batch.json": json.dumps(asdict(header)).encode(), "entries": entries.tobytes()}
     files[f"cursor0/1.{first_for}" if first_for else f"cursor0/{START}"] = b""
     files |= {f"cursor{lane}/{START}": b"" for lane in range(1, header.lanes)}
     files |= catalog.files() if catalog else {}

@@ -7,13 +7,16 @@ one set of parameters for good. Rows that left the table stay at the end, in cas
 import json
 import os
 from array import array
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
 from farm.errors import FarmError
-from farm.store.files import purged, read_listed
+from farm.store.files import Content, purged, read_listed
+
+_CHUNK = 16384  # rows written at once
 
 
 class Catalog:
@@ -41,13 +44,7 @@ class Catalog:
 
     @cached_property
     def lines(self) -> "array[int]":
-        """By id, the row's position counted from 1, or 0."""
-        if self.ids == array("I", range(1, len(self.ids) + 1)):
-            return array("I", range(len(self.ids) + 1))
-        lines = array("I", bytes(4 * (self.highest_id + 1)))
-        for line, case_id in enumerate(self.ids, 1):
-            lines[case_id] = line
-        return lines
+        return lines_by_id(self.ids)
 
     @cached_property
     def highest_id(self) -> int:
@@ -73,24 +70,36 @@ class Catalog:
         assert self.directory
         return RowReader(self.directory)
 
-    def files(self) -> dict[str, bytes]:
+    def files(self) -> dict[str, Content]:
         numbers = array("I", bytes(8 * len(self.ids)))
         numbers[0::2], numbers[1::2] = self.ids, self.generations
-        table, table_index = _indexed(list(map(b"%d %s".__mod__, zip(self.ids, self.commands, strict=True))))
-        params, params_index = _indexed(self.params)
-        return {
-            "cases": numbers.tobytes(),
-            "table": table,
-            "table.index": table_index,
-            "params": params,
-            "params.index": params_index,
-        }
+        rows = map(b"%d %s".__mod__, zip(self.ids, self.commands, strict=True))
+        return {"cases": numbers.tobytes(), **_indexed("table", rows), **_indexed("params", iter(self.params))}
 
 
-def _indexed(lines: list[bytes]) -> tuple[bytes, bytes]:
-    """The lines as text, and how many bytes, newlines aside, come before each."""
-    text = b"\n".join([*lines, b""])
-    return text, array("Q", accumulate(map(len, lines), initial=0)).tobytes()
+def lines_by_id(ids: "array[int]") -> "array[int]":
+    """By id, the row's position counted from 1, or 0."""
+    if ids == (lines := array("I", range(len(ids) + 1)))[1:]:
+        return lines
+    lines = array("I", bytes(4 * (max(ids) + 1)))
+    for line, case_id in enumerate(ids, 1):
+        lines[case_id] = line
+    return lines
+
+
+def _indexed(name: str, lines: Iterator[bytes]) -> dict[str, Content]:
+    """The lines as text, and how many bytes, newlines aside, come before each. To be written in this order."""
+    offsets = array("Q", [0])
+
+    def text() -> Iterator[bytes]:
+        while chunk := list(islice(lines, _CHUNK)):
+            offsets.extend(accumulate(map(len, chunk), initial=offsets.pop()))
+            yield b"\n".join([*chunk, b""])
+
+    def index() -> Iterator[bytes]:
+        yield offsets.tobytes()
+
+    return {name: text(), f"{name}.index": index()}
 
 
 class IndexedFile:

@@ -3,11 +3,13 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from farm.errors import FarmError, say
 from farm.store.leadership import Leadership
+
+Content = bytes | Iterator[bytes]
 
 _LOOKUP_CACHE_SECONDS = 3.0
 _LEASE_SECONDS = 10.0
@@ -51,12 +53,13 @@ def purged(path: Path) -> FarmError:
     return FarmError(f"{path} is missing. Was the scratch space purged? Restore it from a copy of the farm.")
 
 
-def write_durably(path: Path, data: bytes) -> None:
+def write_durably(path: Path, data: Content) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
     try:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[os.write(descriptor, rest) :]
+        for piece in [data] if isinstance(data, bytes) else data:
+            rest = memoryview(piece)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
@@ -98,7 +101,7 @@ def sync_directory(path: Path) -> None:
         os.close(descriptor)
 
 
-def publish_directory(path: Path, files: dict[str, bytes]) -> bool:
+def publish_directory(path: Path, files: Mapping[str, Content]) -> bool:
     """Create a directory with all its files at once. Of several who try one path, exactly one gets True."""
     draft = path.with_name(f".{path.name}.{nonce()}")
     try:

@@ -1,14 +1,12 @@
 """Matches the rows of an edited table with the cases already known, so that no result moves to another row."""
 
-import json
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from farm.errors import FarmError
-from farm.store.catalog import Catalog
-from farm.store.points import Point, params_for
+from farm.store.catalog import Catalog, lines_by_id
+from farm.store.points import highest_id, params_by_row, trial_slots
 from farm.store.table import MAX_ID, Table
 
 
@@ -19,42 +17,34 @@ class Changes:
     removed: list[int] = field(default_factory=list)
 
 
-def match(table: Table, points: Iterable[Point], known: Catalog | None, generation: int) -> tuple[Catalog, Changes]:
+def match(table: Table, points: bytes, known: Catalog | None, generation: int) -> tuple[Catalog, Changes]:
     """The catalog for `table`. New and changed rows get `generation`."""
-    by_id = {point.id: point for point in points}
-    ids, commands = _with_slots(table, by_id)
-    highest = max(max(ids, default=0), max(by_id, default=0), table.reserved, known.highest_id if known else 0)
+    ids, commands = _with_slots(table, dict.fromkeys(trial_slots(points)))
+    highest = max(max(ids, default=0), highest_id(points), table.reserved, known.highest_id if known else 0)
     if known and 0 in ids:
         _recognise(ids, commands, known)
-    ids = _number_the_rest(ids, highest)
-    params = [_params(by_id.get(i), row) for i, row in zip(ids, commands, strict=True)] if by_id else []
-
-    catalog = Catalog(array("I", ids), array("I", [generation]) * len(ids), len(ids))
-    catalog.commands, catalog.params = commands, params
+    catalog = Catalog(_number_the_rest(ids, highest), array("I", [generation]) * len(ids), len(ids))
+    catalog.commands = commands
+    catalog.params = params_by_row(points, lines_by_id(catalog.ids), commands) if points else []
     return catalog, _inherit(catalog, known) if known else Changes(added=len(ids))
 
 
-def _with_slots(table: Table, points: dict[int, Point]) -> tuple[list[int], list[bytes]]:
+def _with_slots(table: Table, slots: dict[int, None]) -> tuple[list[int], list[bytes]]:
     """Trial slots come from the points. Their rows in the table are only an export."""
     ids = list(table.ids) if table.ids else [0] * len(table.commands)
-    slots = {point.id: None for point in points.values() if not point.command}
     if not slots:
         return ids, list(table.commands)
     own = [position for position, case_id in enumerate(ids) if case_id not in slots]
     return [ids[p] for p in own] + list(slots), [table.commands[p] for p in own] + [b""] * len(slots)
 
 
-def _params(point: Point | None, row: bytes) -> bytes:
-    return json.dumps(params_for(point, row) if point else None).encode()
-
-
-def _number_the_rest(ids: list[int], highest: int) -> list[int]:
+def _number_the_rest(ids: list[int], highest: int) -> "array[int]":
     if highest + ids.count(0) > MAX_ID:
         raise FarmError(f"table.dat: the new rows would need ids above {MAX_ID:,}. Give them unused ids yourself.")
     if not any(ids):
-        return list(range(highest + 1, highest + 1 + len(ids)))
+        return array("I", range(highest + 1, highest + 1 + len(ids)))
     fresh = iter(range(highest + 1, highest + 1 + len(ids)))
-    return [case_id or next(fresh) for case_id in ids]
+    return array("I", [case_id or next(fresh) for case_id in ids])
 
 
 def _recognise(ids: list[int], commands: list[bytes], known: Catalog) -> None:

@@ -1,5 +1,7 @@
 """Decides whether the numbers that start a table's rows are case ids or arguments."""
 
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -20,7 +22,7 @@ class Clues:
     meta: MetaRun | None = None  # of a farm that is yet to be adopted
 
 
-def split_numbers(rows: list[bytes]) -> tuple[list[int], list[bytes]]:
+def split_numbers(rows: Iterable[bytes]) -> tuple[list[int], list[bytes]]:
     """Each row's leading number, and the rest of it."""
     numbers, rests = [], []
     for row in rows:
@@ -33,10 +35,10 @@ def split_numbers(rows: list[bytes]) -> tuple[list[int], list[bytes]]:
 
 def are_row_numbers(given: list[int], numbers: list[int]) -> bool:
     """META's rule, but for rows that were appended without a number."""
-    return numbers[: len(given)] == list(range(1, len(given) + 1))
+    return all(map(operator.eq, numbers, range(1, len(given) + 1)))
 
 
-def are_ids(rows: list[bytes], numbers: list[int], given: list[int], clues: Clues) -> bool:
+def are_ids(first_row: bytes, numbers: list[int], given: list[int], clues: Clues) -> bool:
     if clues.setting != "auto":
         return clues.setting == "yes"
     if len(given) > 1 and given.count(given[0]) == len(given):
@@ -45,7 +47,7 @@ def are_ids(rows: list[bytes], numbers: list[int], given: list[int], clues: Clue
         return True  # no command starts with a number
     if clues.before != "none":
         return clues.before == "ids"
-    if rows[0].startswith(b"0"):
+    if first_row.startswith(b"0"):
         return False  # META does not pad, and 01 may be a month
     return are_row_numbers(given, numbers) or _numbered_by_meta(given, clues.meta)
 

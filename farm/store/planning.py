@@ -1,7 +1,7 @@
 """Decides what the next batch holds, and publishes it."""
 
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from farm.errors import FarmError
@@ -19,7 +19,7 @@ _DURATION_SAMPLE = 200
 
 @dataclass
 class Plan:
-    positions: list[int] = field(default_factory=list)  # in the catalog, in the order to run
+    positions: Sequence[int] = ()  # in the catalog, in the order to run
     tallies: dict[int, Tally] = field(default_factory=dict)  # by id; any other case keeps what it was queued with
     stalled: list[int] = field(default_factory=list)  # ids left out for making no progress
     workers: int | None = None  # these three default to the last batch's
@@ -136,7 +136,7 @@ def plan_for(state: State, positions: Iterable[int], without: Iterable[int] = ()
     for case_id in (*state.running, *state.held, *without):
         if (position := catalog.position(case_id)) is not None:
             free[position] = 0
-    chosen = []
+    chosen = array("I")
     for group in (positions, _still_queued(state) if carry else ()):
         for position in group:
             if free[position]:

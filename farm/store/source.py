@@ -15,7 +15,7 @@ from farm.store.layout import Layout
 from farm.store.matching import Changes, match
 from farm.store.meta_files import MetaRun, read_meta_run
 from farm.store.numbering import Clues, Numbering
-from farm.store.points import decode_points, read_point_bytes
+from farm.store.points import read_point_bytes
 from farm.store.table import Table, parse_table, read_table_bytes
 
 # $COMM where a command stands: at the start, or after only such words as eval, srun and their options.
@@ -65,7 +65,7 @@ def read_source(layout: Layout, settings: Settings, batch: Batch | None, fresh: 
     # META's results are of generation 1.
     first = 2 if fresh and meta and meta.statuses else 1
     known, generation = (batch.catalog, batch.number + 1) if batch else (None, first)
-    catalog, changes = match(table, decode_points(points), known, generation)
+    catalog, changes = match(table, points, known, generation)
     if fresh:
         catalog.generations = array("I", [generation]) * len(catalog.ids)
     elif known and (known.count, known.ids, known.generations) == (catalog.count, catalog.ids, catalog.generations):

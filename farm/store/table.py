@@ -2,7 +2,9 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from farm.errors import FarmError
@@ -29,6 +31,7 @@ _TRAPS = {
 }
 _COMMENT = ord("#")
 _BLOCK = 8 * MAX_ROW_BYTES  # holds more than the longest row, in UTF-32 too
+_SPLIT_AT_ONCE = 1 << 16
 _NOT_IDS = 'set ids = "no" under [table] in farm.toml.'
 
 
@@ -61,28 +64,31 @@ def read_table_bytes(path: Path) -> bytes:
 
 def parse_table(data: bytes, clues: Clues | None = None, name: str = "table.dat") -> Table:
     clues, text = clues or Clues(), _as_utf8(data, name)
-    rows = _rows(text, name)
-    if not any(row[0] in b"0123456789" for row in rows):
-        return _checked(Table(rows), rows, text, name)
+    rows = _Rows(text, name)
+    first = next(iter(rows), b"")
+    if not first[:1].isdigit():
+        table = Table(list(rows))
+        if not any(row[0] in b"0123456789" for row in table.commands):
+            return _checked(table, rows, text, name)
     numbers, commands = split_numbers(rows)
     appended = range(0)
     if clues.setting == "auto" and not clues.rows_are_commands and (clues.before == "ids" or clues.meta):
-        appended = appended_arguments(rows, numbers, commands)
+        appended = appended_arguments(whole := list(rows), numbers, commands)
         for position in appended:
-            numbers[position], commands[position] = UNNUMBERED, rows[position]
+            numbers[position], commands[position] = UNNUMBERED, whole[position]
     given = [number for number in numbers if number != UNNUMBERED] if UNNUMBERED in numbers else numbers
     took = f"took the numbers that start the rows of {name} as"
     if not given:
-        table = Table(rows)
-    elif not are_ids(rows, numbers, given, clues):
+        table = Table(commands)
+    elif not are_ids(first, numbers, given, clues):
         note = f'{took} arguments, not as case ids. If they are ids, set ids = "yes" under [table] in farm.toml.'
-        table = Table(rows, None, "arguments", note if clues.setting == "auto" and clues.before == "none" else None)
+        assumed = clues.setting == "auto" and clues.before == "none"
+        table = Table(list(rows), None, "arguments", note if assumed else None)
     else:
-        _check_ids(numbers, given, rows, text, name)
+        if not (in_order := are_row_numbers(given, numbers)):
+            _check_ids(numbers, given, rows, text, name)
         table = _numbered(numbers, commands, rows, text)
-        certain = clues.rows_are_commands or (
-            not appended and clues.before == "ids" and are_row_numbers(given, numbers)
-        )
+        certain = clues.rows_are_commands or (not appended and clues.before == "ids" and in_order)
         if clues.rows_are_commands and re.match(rb"\d+\s", commands[0]):
             table.note = f"the rows of {name} seem to be numbered twice, as META can leave them. Remove one number."
         elif clues.setting == "auto" and not certain:
@@ -91,32 +97,44 @@ def parse_table(data: bytes, clues: Clues | None = None, name: str = "table.dat"
     return _checked(table, rows, text, name)
 
 
-def _rows(text: bytes, name: str) -> list[bytes]:
-    # Counted first, since ten million rows in a list take seconds and most of a gigabyte.
-    if (ends := text.count(b"\n")) > MAX_ROWS:
-        no_rows = sum(1 for _ in re.finditer(rb"\n(?=[ \t\r]*[#\n])", text)) + bool(re.match(rb"\s*?[#\n]", text))
-        if ends - no_rows > MAX_ROWS:
-            raise _too_many(name)
-    rows = [row for row in map(bytes.strip, text.splitlines()) if row and row[0] != _COMMENT]
-    if len(rows) > MAX_ROWS:
-        raise _too_many(name)
-    return rows
+class _Rows:
+    """The lines that are neither blank nor comments. Each pass splits them anew, since a list doubles the memory."""
+
+    def __init__(self, text: bytes, name: str) -> None:
+        self._text, self._name = text, name
+        if (ends := text.count(b"\n")) > MAX_ROWS:  # refused without seconds of splitting
+            no_rows = sum(1 for _ in re.finditer(rb"\n(?=[ \t\r]*[#\n])", text)) + bool(re.match(rb"\s*?[#\n]", text))
+            if ends - no_rows > MAX_ROWS:
+                raise _too_many(name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return chain.from_iterable(self._blocks())
+
+    def _blocks(self) -> Iterator[list[bytes]]:
+        text, start, count = self._text, 0, 0
+        while start < len(text):
+            end = text.find(b"\n", start + _SPLIT_AT_ONCE) + 1 or len(text)
+            rows = [row for row in map(bytes.strip, text[start:end].splitlines()) if row and row[0] != _COMMENT]
+            if (count := count + len(rows)) > MAX_ROWS:
+                raise _too_many(self._name)
+            yield rows
+            start = end
 
 
-def _numbered(numbers: list[int], commands: list[bytes], rows: list[bytes], text: bytes) -> Table:
+def _numbered(numbers: list[int], commands: list[bytes], rows: _Rows, text: bytes) -> Table:
     """META numbers blank lines and comments too. They are no cases, unless the table holds nothing else."""
     ids = [max(number, 0) for number in numbers] if UNNUMBERED in numbers else numbers
-    if b"#" in text or any(map(bytes.isdigit, rows)):
+    if b"#" in text or any(map(bytes.isdigit, commands)):
         empty = [row.isdigit() and bool(case_id) for row, case_id in zip(rows, ids, strict=True)]
         comment = [command[0] == _COMMENT for command in commands]
         only_numbers = all(one or other for one, other in zip(empty, comment, strict=True))
-        kept = [p for p in range(len(rows)) if not comment[p] and (only_numbers or not empty[p])]
-        if len(kept) < len(rows):
+        kept = [p for p in range(len(ids)) if not comment[p] and (only_numbers or not empty[p])]
+        if len(kept) < len(ids):
             return Table([commands[p] for p in kept], [ids[p] for p in kept], "ids", reserved=max(ids))
     return Table(commands, ids, "ids")
 
 
-def _checked(table: Table, rows: list[bytes], text: bytes, name: str) -> Table:
+def _checked(table: Table, rows: _Rows, text: bytes, name: str) -> Table:
     if len(text) > MAX_ROW_BYTES and max(map(len, table.commands), default=0) > MAX_ROW_BYTES:
         raise _too_long(name, _line_of(text, max(rows, key=len)))
     for mark, trap in _TRAPS.items():
@@ -125,15 +143,16 @@ def _checked(table: Table, rows: list[bytes], text: bytes, name: str) -> Table:
     return table
 
 
-def _check_ids(numbers: list[int], given: list[int], rows: list[bytes], text: bytes, name: str) -> None:
+def _check_ids(numbers: list[int], given: list[int], rows: _Rows, text: bytes, name: str) -> None:
     if len(set(given)) == len(given) and min(given) >= 1 and max(given) <= MAX_ID:
         return
     seen: set[int] = set()
     for index, number in enumerate(numbers):
         if number in seen or number == 0 or number > MAX_ID:
             cause = "is used twice" if number in seen else f"is not between 1 and {MAX_ID:,}"
+            *above, row = islice(rows, index + 1)
             raise FarmError(
-                f"{name}, line {_line_of(text, rows[index], rows[:index].count(rows[index]))}: the case id {number} "
+                f"{name}, line {_line_of(text, row, above.count(row))}: the case id {number} "
                 f"{cause}. Remove the number and the row gets a new id. If the leading numbers are arguments, "
                 f"{_NOT_IDS}"
             )

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.quick
 
 
 def read(rows, known=None, generation=1):
-    return match(parse_table("\n".join(rows).encode()), (), known, generation)
+    return match(parse_table("\n".join(rows).encode()), b"", known, generation)
 
 
 def after(*tables):

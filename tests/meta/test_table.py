@@ -44,7 +44,8 @@ def saved_somehow(rows, rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_way_of_saving_gives_the_same_cases(seed):
+def test_any_way_of_saving_gives_the_same_cases(seed, monkeypatch):
+    monkeypatch.setattr(tables, "_SPLIT_AT_ONCE", 1 + 7 * seed)
     rng = random.Random(seed)
     for _ in range(300):
         count = rng.randint(1, 12)
