@@ -80,7 +80,9 @@ def _is_closed(stream: io.IOBase) -> bool:
 def _execute(case: Message) -> None:
     mode, target = case["mode"], case["target"]
     main = types.ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __loader__=BuiltinImporter, __annotations__={})
+    vars(main).update(__builtins__=builtins, __loader__=BuiltinImporter)
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     sys.modules["__main__"] = main
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = main

@@ -68,6 +68,16 @@ def run_locked(argv: Sequence[str | Path], lock: int, failure: str) -> None:
         raise FarmError(f"{failure}:\n{last_lines(done.stderr, os.environ)}")
 
 
+def untar(archive: Path, folder: Path, lock: int, failure: str) -> None:
+    """tar says nothing of an uncompressed archive that ends between two files."""
+    with archive.open("rb") as file:
+        plain, size = file.read(512)[257:].startswith(b"ustar"), file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - 512))
+        if plain and (size % 512 or any(file.read())):
+            raise FarmError(f"{failure}:\n  {archive.name} has been cut short")
+    run_locked(["tar", "-xof", archive, "-C", folder], lock, failure)
+
+
 def _open(path: Path) -> int:
     try:
         return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)

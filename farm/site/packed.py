@@ -16,7 +16,7 @@ from farm.errors import FarmError, say
 from farm.settings import Settings
 from farm.settings.secrets import Redactor
 from farm.settings.text import read_text
-from farm.site.node import once, run_locked
+from farm.site.node import once, untar
 from farm.site.paths import expand, fingerprint, resolve
 
 STORE = ".farm-env"  # in the project, so that its farms share it
@@ -125,7 +125,7 @@ def unpack(archive: Path, disk: Path) -> Path:
     def fill(folder: Path, lock: int) -> None:
         say(f"unpacking {archive.name} in {folder}")
         failure = f"cannot unpack {archive}; if the disk is not full, run `farm env build --force`"
-        run_locked(["tar", "-xof", archive, "-C", folder], lock, failure)
+        untar(archive, folder, lock, failure)
         _relocate(folder)
 
     return once(disk, f"venv-{fingerprint(archive.parent)}", archive.stem, fill)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from farm.errors import FarmError, say
 from farm.settings import Settings
-from farm.site.node import local_disk, locked, once, run_locked
+from farm.site.node import local_disk, locked, once, run_locked, untar
 from farm.site.paths import fingerprint, resolve
 
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
@@ -57,9 +57,10 @@ def _signature(source: Path) -> int:
 def _copy(wanted: Sequence[Path], folder: Path, lock: int) -> None:
     for source in wanted:
         say(f"staging {source} in {folder}")
-        argv: list[str | Path] = ["cp", "-RLf", source, folder]
+        failure = f"env.stage: cannot bring {source} to {folder}"
         if source.is_file() and source.name.lower().endswith(_TARS):
-            argv = ["tar", "-xof", source, "-C", folder]
+            untar(source, folder, lock, failure)
         elif source.is_file() and source.suffix.lower() == ".zip":
-            argv = [sys.executable, "-I", "-m", "zipfile", "-e", source, folder]
-        run_locked(argv, lock, f"env.stage: cannot bring {source} to {folder}")
+            run_locked([sys.executable, "-I", "-m", "zipfile", "-e", source, folder], lock, failure)
+        else:
+            run_locked(["cp", "-RLf", source, folder], lock, failure)

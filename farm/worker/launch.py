@@ -2,7 +2,7 @@
 
 import os
 import resource
-import signal
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +14,6 @@ Wrap = Callable[[list[str], dict[str, str], str], list[str]]
 LOG_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class Launch(NamedTuple):
@@ -73,11 +72,13 @@ def inherited_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
 
 
-def spawn(argv: list[str], env: dict[str, str], descriptors: dict[int, int]) -> int:
-    """Start a program in a session of its own. `descriptors` maps its descriptors to ours."""
-    program = argv[0] if "/" in argv[0] else which(argv[0], path=env.get("PATH")) or argv[0]
-    actions = [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in descriptors.items()]
-    return os.posix_spawn(program, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON)
+def spawn(argv: list[str], env: dict[str, str], stdin: int, stdout: int, stderr: int) -> int:
+    """Start a program in a session of its own, which os.posix_spawn cannot do in conda's Python."""
+    process = subprocess.Popen(
+        argv, env=env, stdin=stdin, stdout=stdout, stderr=stderr, close_fds=False, start_new_session=True
+    )
+    process.returncode = 0  # or subprocess would reap it, and its peak memory would be lost
+    return process.pid
 
 
 def _current_directory() -> str | None:
@@ -109,8 +110,8 @@ class SpawnLauncher:
             os.close(self._log)
             self._log, self._log_path = log, launch.log
         if launch.cwd != _current_directory():
-            os.chdir(launch.cwd)  # posix_spawn cannot; the worker itself uses only absolute paths
-        return Child(spawn(argv, env, {0: self._null, 1: self._log, 2: self._log}))
+            os.chdir(launch.cwd)  # once for a lean farm; the worker itself uses only absolute paths
+        return Child(spawn(argv, env, self._null, self._log, self._log))
 
     def helpers(self) -> set[int]:
         return set()

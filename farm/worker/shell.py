@@ -50,7 +50,8 @@ class ShellLauncher:
         self._answers, answer = os.pipe()
         os.set_blocking(self._answers, False)
         null = os.open(os.devnull, os.O_RDWR)
-        self.pid = spawn(["bash", "-s"], self._env, {0: script, 1: null, 2: null, 3: answer, 4: null})
+        self.pid = spawn(["bash", "-s"], self._env, script, answer, null)
+        os.write(self._commands, b"exec 3>&1 4</dev/null >/dev/null\n")
         self._last = _NOTHING
         for descriptor in (script, answer, null):
             os.close(descriptor)

@@ -48,3 +48,16 @@ def test_the_example_runs_from_a_venv_that_is_not_activated(project, clone, tmp_
     project.run(venv / "bin/farm", "init", "my farm")
     project.run(venv / "bin/farm", "-C", "my farm", "submit", 2, "--auto", "--wait")
     assert "0.17" in project.run(venv / "bin/farm", "-C", "my farm", "results").stdout
+
+
+def test_a_farm_runs_on_a_new_python_of_condas(project, tmp_path):
+    """Built for any glibc, it lacks calls that a system's Python has."""
+    if not (python := shutil.which("/opt/farm-conda-python/bin/python")):
+        pytest.skip("needs the Python that .ci/install.d/core.sh installs")
+    project.run(python, "-m", "venv", "--without-pip", venv := tmp_path / "venv")
+    (next(venv.glob("lib/*/site-packages")) / "lent.pth").write_text(f"{ROOT}\n{sysconfig.get_path('purelib')}")
+    farm = project.make(["true"] * 60 + ["python -c 'import farm; farm.log({\"loss\": 1})'", "exit 3"])
+    env = {"PATH": f"{venv}/bin:{farm.env['PATH']}"}
+    farm.run(venv / "bin/python", "-m", "farm", "submit", 1, "--preload", "json", "--wait", code=1, env=env)
+    assert farm.counts() == {"done": 61, "failed": 1}
+    assert farm.cases()[60]["metrics"] == {"loss": 1}

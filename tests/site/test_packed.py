@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -94,3 +95,15 @@ def test_a_killed_job_leaves_nothing_half_done_and_a_version_in_use_stays(tmp_pa
             newer.communicate()
         assert alive(running.pid)
         assert [path.name for path in folder.iterdir()] == ["whole"]
+
+
+@pytest.mark.parametrize("size", [1024, 1100])
+def test_data_that_was_cut_short_between_two_files_spends_no_case(tmp_path, size):
+    project = Project(tmp_path)
+    for name in "ab":
+        (project.root / name).write_text(name)
+    subprocess.run(["tar", "-cf", "data.tar", "a", "b"], cwd=project.root, check=True)
+    os.truncate(project.root / "data.tar", size)
+    project.init(settings='[env]\nstage = ["data.tar"]')
+    project.farm("submit", "1", "--wait", code=1)
+    assert "data.tar has been cut short" in project.output() and project.states() == ["pending"]
