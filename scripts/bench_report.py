@@ -86,7 +86,7 @@ def make_farm(directory: Path, cases: int, sweep: bool) -> None:
     source = directory.with_suffix(".yaml" if sweep else ".rows")
     with open(source, "w") as file:
         file.writelines([SWEEP] if sweep else (f"echo --n {n} --size {2 ** (n % 7)}\n" for n in range(cases)))
-    options = ["--sweep", str(source), "--count", str(cases)] if sweep else ["--table", str(source)]
+    options = ["--sweep", str(source), "--count", str(cases), "--seed", "0"] if sweep else ["--table", str(source)]
     subprocess.run([FARM, "init", str(directory), "--lean", *options], check=True, capture_output=True)
     # In a process of its own, since a child's peak memory starts at its parent's.
     process = multiprocessing.Process(target=forge_results, args=(directory, max(2, min(200, cases // 500))))

@@ -33,7 +33,8 @@ function progressFigure(view) {
   if (metric.builtIn) return figure("progress", "Duration", picture, `Each case's last attempt.${plotNotes(view, drawn, rows)}`);
   picture.append(svg("path", { d: `${[...new Set(steps)].join("")}H${x(rows.length)}`, fill: "none", stroke: RED, "stroke-width": 2 }));
   legend(picture, [["done", BLUE], ...(view.pruned.length ? [["pruned", MUTED]] : []), ["best so far", RED]], AREA.right);
-  const found = `The best came after ${counted(turns[records.at(-1)], "case")}.`;
+  const among = cases.rows.length < view.report.counts.total ? " of those in this file" : "";
+  const found = `The best came after ${counted(turns[records.at(-1)], "case")}${among}.`;
   return figure("progress", "Best so far", picture, found + plotNotes(view, drawn, rows));
 }
 
@@ -56,7 +57,7 @@ function importanceFigure(view, weights) {
   });
   picture.append(line(area.left, area.top, area.left, area.bottom, INK));
   bottomAxis(picture, x, `variance in the rank of ${clipped(view.metric.name, 30)} explained (%)`, { ...area, right: x(100) });
-  const caption = `Each parameter taken alone, over ${counted(view.ranked.length, "case")} (ε² of ranks). `
+  const caption = `Each parameter taken alone, over ${counted(view.fair.ranked.length, "case")} (ε² of ranks). `
     + "Interactions do not show" + (view.report.kind.startsWith("bayes") ? ", and an adaptive search ties parameters together." : ".");
   return figure("importance", "Parameter importance", picture, caption);
 }

@@ -36,22 +36,31 @@ function prepare(report) {
 const cellText = (column, row, digits) =>
   column.levels ? (column.levels[column.values[row]] ?? "") : numberText(column.values[row], digits);
 
+/** By row: from 0, the best, to 1. Ties share their mean. */
+function ranksOf(ranked, values) {
+  const ranks = new Float64Array(values.length).fill(NaN);
+  for (let first = 0, end = 0; first < ranked.length; first = end) {
+    while (end < ranked.length && values[ranked[end]] === values[ranked[first]]) end++;
+    for (let i = first; i < end; i++) ranks[ranked[i]] = (first + end - 1) / 2 / Math.max(1, ranked.length - 1);
+  }
+  return ranks;
+}
+
 /** What every figure shows: one metric, and the cases that are done ranked by it. */
 function outlook(report, metric) {
   const cases = report.cases, sign = metric.goal === "minimize" ? 1 : -1, values = metric.values;
   const valued = cases.rows.filter((row) => values[row] !== null && !Number.isNaN(values[row]));
   const ranked = valued.filter((row) => cases.state[row] === "done");
   ranked.sort((a, b) => sign * (values[a] - values[b]) || a - b);
-  const ranks = new Float64Array(cases.rows.length).fill(NaN);  // from 0, the best, to 1; ties share their mean
-  for (let first = 0, end = 0; first < ranked.length; first = end) {
-    while (end < ranked.length && values[ranked[end]] === values[ranked[first]]) end++;
-    for (let i = first; i < end; i++) ranks[ranked[i]] = (first + end - 1) / 2 / Math.max(1, ranked.length - 1);
-  }
+  const ranks = ranksOf(ranked, values);
+  // Statistics leave out the cases that a shrunk file holds only for being the best.
+  const picked = new Set(cases.picked), drawn = ranked.filter((row) => !picked.has(row));
+  const fair = picked.size && drawn.length ? { ranked: drawn, ranks: ranksOf(drawn, values) } : { ranked, ranks };
   const pruned = valued.filter((row) => cases.state[row] === "pruned");
   const range = withoutOutliers(sortedFinite([...ranked, ...pruned].map((row) => values[row])), metric.goal);
   const describe = (row) => [`case ${cases.id[row]}`,
     ...[metric, ...cases.varied.slice(0, 12)].map((column) => `${column.name} = ${cellText(column, row)}`)].join("\n");
-  return { report, cases, metric, sign, ranked, ranks, pruned, range, describe };
+  return { report, cases, metric, sign, ranked, ranks, fair, pruned, range, describe };
 }
 
 function hash(number) {
@@ -68,7 +77,7 @@ function sampled(rows, most) {
 
 /** The share of the variance in rank that a parameter explains alone, less what chance would give (epsilon squared). */
 function importance(view, column) {
-  const { ranked, ranks } = view, sorted = sortedFinite(sampled(ranked, 5000).map((row) => column.values[row]));
+  const { ranked, ranks } = view.fair, sorted = sortedFinite(sampled(ranked, 5000).map((row) => column.values[row]));
   const bins = Math.max(3, Math.min(16, Math.round(Math.sqrt(ranked.length) / 1.5)));
   const discrete = column.levels || new Set(sorted).size <= Math.max(bins, Math.min(32, ranked.length / 3));
   const edges = Array.from({ length: bins - 1 }, (_, index) => quantile(sorted, (index + 1) / bins));

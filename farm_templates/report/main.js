@@ -3,9 +3,9 @@
 const tile = (title, value, ...notes) => html("div", { class: "tile" },
   html("span", {}, title), html("b", {}, value), notes.map((note) => html("span", {}, note)));
 
-function bestTile({ report, cases, metric, ranked }, point) {
+function bestTile({ report, cases, metric, ranked, fair }, point) {
   if (metric.builtIn && ranked.length) {
-    const [least, middle, most] = [0, 0.5, 1].map((share) => metric.values[quantile(ranked, share)]);
+    const [least, middle, most] = [ranked[0], quantile(fair.ranked, 0.5), ranked.at(-1)].map((row) => metric.values[row]);
     return tile("Median duration", durationText(middle), [least, most].sort((a, b) => a - b).map(durationText).join(" to "));
   }
   if (!ranked.length) return null;

@@ -127,20 +127,31 @@ def test_hours_lost_with_a_worker_and_curves_across_a_resume(project, browser, s
     assert sum(hours.values()) == pytest.approx(2 * sum(w["end"] - w["start"] for w in workers) / 3600, rel=0.01)
 
 
+def importances(browser):
+    shares = [int(text.rstrip("%")) for text in browser.texts("#importance .share")]
+    return dict(zip(browser.texts("#importance .name"), shares, strict=True))
+
+
 def test_a_large_sweep_shrinks_and_keeps_its_winner(project, browser, monkeypatch):
     make_farm(project / "para", 4000, sweep=True)
     layout = Layout(project / "para")
-    monkeypatch.setattr(cases, "MOST_CASES", 3500)
-    monkeypatch.setattr(page, "MOST_BYTES", 250_000)
     monkeypatch.setattr("farm.manager.sweeps.refresh_exports", lambda *_, **__: None)  # study.log takes long
     observer = Observer(layout, load_settings(layout.root))
+    page.write_report(observer, project / "whole.html", None, None)
+    browser.open(project / "whole.html")
+    whole = importances(browser)
+    assert list(whole)[:3] == ["lr", "optimizer", "dropout"]
+
+    monkeypatch.setattr(cases, "MOST_CASES", 3500)
+    monkeypatch.setattr(page, "MOST_BYTES", 250_000)
     assert page.write_report(observer, project / "report.html", None, None) <= 250_000
     browser.open(project / "report.html")
 
     done = Place(layout.root, project.env).cases("--state", "done")
     assert column(browser, "id")[0] == str(min(done, key=lambda case: case["metrics"]["val_loss"])["id"])
     assert re.search(r"holds [\d,]+ of 4,000 cases", browser.texts(".warning")[-1])
-    assert browser.texts("#importance .name")[:3] == ["lr", "optimizer", "dropout"]
+    assert importances(browser) == pytest.approx(whole, abs=6)
+    assert "of those in this file" in browser.texts("#progress")[0]
 
 
 def test_the_report_overwrites_nothing_else(tuned):

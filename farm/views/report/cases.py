@@ -53,9 +53,18 @@ class CaseTable:
 
     def rows(self, most: int) -> Rows:
         """The best, some failures, and an even sample of the others."""
+        return _sample(len(self.results.frame), most, self._always())
+
+    def picked(self, most: int) -> list[int]:
+        """The places in `rows(most)` of those that chance did not choose. They would bias a statistic."""
+        if (count := len(self.results.frame)) <= most:
+            return []
+        drawn = _sample(count, max(0, most - len(self._always())))
+        return np.flatnonzero(~np.isin(self.rows(most), drawn)).tolist()
+
+    def _always(self) -> Rows:
         failed = np.flatnonzero(self.results.frame["state"] == "failed")
-        always = np.concatenate([self.best_first[:_ALWAYS_KEPT], failed[:_ALWAYS_KEPT]])
-        return _sample(len(self.results.frame), most, always)
+        return np.concatenate([self.best_first[:_ALWAYS_KEPT], failed[:_ALWAYS_KEPT]])
 
     def data(self, rows: Rows, all_commands: bool) -> dict[str, Any]:
         frame = self.results.frame.iloc[rows]
