@@ -1,12 +1,22 @@
+import os
 import random
 import shutil
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from farm.store import batches
 from farm.store.records import DONE
 from tests.core.model import World
+
+
+@pytest.fixture
+def root():
+    """In memory where possible: the crashes are simulated, and a disk would double the time."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as directory:
+        yield Path(directory).resolve() / "farm"
 
 
 def play(root, monkeypatch, seed, crashes=(), flaky=False):
@@ -32,15 +42,15 @@ def play(root, monkeypatch, seed, crashes=(), flaky=False):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_a_crash_at_every_file_system_step(tmp_path, monkeypatch, seed):
-    steps = play(tmp_path / "farm", monkeypatch, seed)
+def test_a_crash_at_every_file_system_step(root, monkeypatch, seed):
+    steps = play(root, monkeypatch, seed)
     assert steps > 200
     for step in range(1, steps + 1):
-        play(tmp_path / "farm", monkeypatch, seed, [step])
+        play(root, monkeypatch, seed, [step])
 
 
 @pytest.mark.parametrize("seeds", [pytest.param(range(30), marks=pytest.mark.quick), range(30, 300)], ids=str)
-def test_random_turns_with_several_crashes_and_renames_that_report_failure(tmp_path, monkeypatch, seeds):
+def test_random_turns_with_several_crashes_and_renames_that_report_failure(root, monkeypatch, seeds):
     for seed in seeds:
         crashes = random.Random(seed).sample(range(400), seed % 4)
-        assert play(tmp_path / "farm", monkeypatch, seed, crashes, flaky=True)
+        assert play(root, monkeypatch, seed, crashes, flaky=True)
