@@ -150,6 +150,7 @@ def test_a_large_sweep_shrinks_and_keeps_its_winner(project, browser, monkeypatc
     done = Place(layout.root, project.env).cases("--state", "done")
     assert column(browser, "id")[0] == str(min(done, key=lambda case: case["metrics"]["val_loss"])["id"])
     assert re.search(r"holds [\d,]+ of 4,000 cases", browser.texts(".warning")[-1])
+    assert browser.texts("#importance .name")[:3] == ["lr", "optimizer", "dropout"]
     assert importances(browser) == pytest.approx(whole, abs=6)
     assert "of those in this file" in browser.texts("#progress")[0]
 

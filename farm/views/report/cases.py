@@ -51,24 +51,16 @@ class CaseTable:
         order = np.argsort(losses if self.goals[name] == "minimize" else -losses, kind="stable")
         return order[: np.count_nonzero(~np.isnan(losses))]
 
-    def rows(self, most: int) -> Rows:
-        """The best, some failures, and an even sample of the others."""
-        return _sample(len(self.results.frame), most, self._always())
-
-    def picked(self, most: int) -> list[int]:
-        """The places in `rows(most)` of those that chance did not choose. They would bias a statistic."""
-        if (count := len(self.results.frame)) <= most:
-            return []
-        drawn = _sample(count, max(0, most - len(self._always())))
-        return np.flatnonzero(~np.isin(self.rows(most), drawn)).tolist()
-
-    def _always(self) -> Rows:
+    def rows(self, most: int) -> tuple[Rows, Rows]:
+        """The best, some failures and an even sample of the others; and that sample alone."""
         failed = np.flatnonzero(self.results.frame["state"] == "failed")
-        return np.concatenate([self.best_first[:_ALWAYS_KEPT], failed[:_ALWAYS_KEPT]])
+        always = np.concatenate([self.best_first[:_ALWAYS_KEPT], failed[:_ALWAYS_KEPT]])
+        drawn = _sample(len(self.results.frame), most, len(always))
+        return np.union1d(always, drawn), drawn
 
-    def data(self, rows: Rows, all_commands: bool) -> dict[str, Any]:
+    def data(self, rows: Rows, drawn: Rows, all_commands: bool) -> dict[str, Any]:
         frame = self.results.frame.iloc[rows]
-        wanted = set(self.rows(2 * _ALWAYS_KEPT).tolist())
+        wanted = set(self.rows(2 * _ALWAYS_KEPT)[0].tolist())
         commands = zip(rows.tolist(), frame["command"].tolist(), strict=True)
         history, ids = self._state.history, frame["id"].tolist()
         ends = [
@@ -79,6 +71,7 @@ class CaseTable:
         params = list(self._params.items())[:_MOST_COLUMNS]
         return {
             "id": np.diff(ids, prepend=0).tolist(),  # mostly ones, which take no room
+            "picked": np.flatnonzero(~np.isin(rows, drawn)).tolist(),  # not by chance, so they would bias a statistic
             "state": [STATES.index(name) for name in frame["state"]],
             "ended": [round(end - first, 2) if end else None for end in ends],
             "duration": [_short(value, 4) for value in frame["duration"].tolist()],
@@ -136,12 +129,11 @@ def _short(value: float | None, digits: int = 6) -> float | str | None:
     return int(value) if value.is_integer() and abs(value) < 2**53 else float(f"{value:.{digits}g}")
 
 
-def _sample(count: int, most: int, always: Rows | None = None) -> Rows:
-    """At random, since a fixed stride would fall in step with a grid."""
+def _sample(count: int, most: int, reserved: int = 0) -> Rows:
+    """At random, since a fixed stride would fall in step with a grid. It leaves `reserved` places free."""
     if count <= most:
         return np.arange(count)
-    always = np.zeros(0, np.intp) if always is None else always
-    return np.union1d(always, np.random.default_rng(0).choice(count, max(0, most - len(always)), replace=False))
+    return np.sort(np.random.default_rng(0).choice(count, max(0, most - reserved), replace=False))
 
 
 def _worth_reading(state: State, objectives: tuple[Objective, ...]) -> list[int] | None:
@@ -152,4 +144,5 @@ def _worth_reading(state: State, objectives: tuple[Objective, ...]) -> list[int]
     ids = np.array(state.catalog.ids[:count], np.intp)
     failed = np.flatnonzero(np.array(state.codes, np.uint8) == FAILED)[:_ALWAYS_KEPT]
     leaders = Standings(objectives[0] if objectives else None).leaders(state, _ALWAYS_KEPT, patient=True)
-    return sorted({*ids[_sample(count, MOST_CASES - _ALWAYS_KEPT, failed)].tolist(), *(case.id for case in leaders)})
+    rows = np.union1d(failed, _sample(count, MOST_CASES - _ALWAYS_KEPT, len(failed)))
+    return sorted({*ids[rows].tolist(), *(case.id for case in leaders)})

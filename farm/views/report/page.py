@@ -84,9 +84,8 @@ def report_page(observer: Observer, metric: str | None, goal: Goal | None) -> by
     # Too large a page first loses the commands of ordinary cases, and then cases.
     most, all_commands = MOST_CASES, True
     while True:
-        rows = table.rows(most)
-        held = table.data(rows, all_commands) | {"picked": table.picked(most)}
-        page = _page(data | {"cases": held, "curves": table.curves(rows)})
+        rows, drawn = table.rows(most)
+        page = _page(data | {"cases": table.data(rows, drawn, all_commands), "curves": table.curves(rows)})
         if len(page) <= MOST_BYTES or most < 1000:
             return page
         if not all_commands:
