@@ -15,9 +15,6 @@ os.environ["SLURM_CONF"] = str(ROOT / "tests/no-cluster.conf")
 # A run in the background ignores Ctrl-C, and so would every command that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# The tests of each run in one process, or every process would build its own.
-COSTLY_FIXTURES = {"sharded", "built"}
-
 
 @pytest.fixture
 def project(tmp_path):
@@ -63,8 +60,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slurm)
         if item.path.parent.name == "kube":  # one process, since they share one cluster
             item.add_marker(pytest.mark.xdist_group("kube"))
-        for name in COSTLY_FIXTURES.intersection(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group(name))
 
 
 def pytest_terminal_summary(terminalreporter):

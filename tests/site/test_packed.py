@@ -8,6 +8,8 @@ import pytest
 
 from tests.site.beds import Project, alive, make_wheel, until, write
 
+pytestmark = pytest.mark.xdist_group("built")  # or every process would build its own
+
 SETTINGS = '[env]\nrequirements = "requirements.txt"\nwheelhouse = "wheels"\nlocal_disk = "~/local disk"\n'
 
 

@@ -9,6 +9,8 @@ import pytest
 
 from tests.trainer.support import Trainer, held_out_loss, series, weights
 
+pytestmark = pytest.mark.xdist_group("sharded")  # or every process would train its own
+
 METHODS = ("full", "lora", "qlora")
 # Five rows to an epoch: its last step leaves one rank with nothing to do.
 SETTINGS = ("train.steps=6", "data.packing=false", "data.max_samples=8", "data.held_out=3", "lora.dropout=0")
