@@ -2,8 +2,4 @@
 # What tests/views runs against: a browser for the report, a terminal for the live views, and shells to complete in.
 set -euo pipefail
 
-packages=(chromium fonts-liberation tmux zsh fish)
-if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
-fi
+"$(dirname "$0")/../apt-install" chromium fonts-liberation tmux zsh fish
